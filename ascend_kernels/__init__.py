@@ -1,0 +1,1 @@
+"""Fast, accurate CANN operators for Ascend NPUs, and a simulator that runs them on any CPU."""

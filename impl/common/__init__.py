@@ -1,0 +1,1 @@
+"""What the operators share: declarations, their checks, the kernel builder and arithmetic."""

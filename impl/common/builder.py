@@ -1,0 +1,79 @@
+"""The one builder of DSL kernels, for CANN's dynamic, static and classic modes."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+from .call import Call, each_tensor, element_count
+from .cann import cce, dsl, is_unified, shape_util, tvm
+from .declaration import Operator, Port, Shape
+from .vector import Size, Vec
+
+_SIZES = {Shape.SCALAR: Size.SCALAR, Shape.CHANNELS: Size.CHANNELS}
+
+
+def build(call: Call, descriptions: Sequence[dict[str, Any]], kernel_name: str) -> None:
+    """Build the kernel of a checked call; `descriptions` are CANN's dicts of the inputs that are present."""
+    tensors = list(each_tensor(call.operator.inputs, list(call.inputs.values())))
+    sized = [(port, dict(given)) for (port, _), given in zip(tensors, descriptions) if port.shape is not Shape.SCALAR]
+    if not is_unified():
+        schedule, arguments = _schedule(call, _classic_shapes(sized))
+        dsl.build(schedule, {"name": kernel_name, "tensor_list": arguments, "bool_storage_as_1bit": False})
+        return
+    pattern = "elewise" if all(port.shape is Shape.SAME for port, _ in sized) else "broadcast"
+    built = []
+    for case in dsl.classify([description for _, description in sized], pattern):
+        with dsl.compute():
+            built.append(_schedule(call, shape_util.variable_shape(case)))
+    dsl.build([schedule for schedule, _ in built], {"name": kernel_name, "tensor_list": [args for _, args in built]})
+
+
+def trace(operator: Operator, inputs: Sequence[Any], dtypes: Sequence[str], attrs: dict[str, Any]) -> list[Any]:
+    """Run the compute function on tensors (a list of them for a list input); return results of the given dtypes."""
+    assert operator.compute is not None
+    broadcasting = [tensor for port, tensor in zip(operator.inputs, inputs) if port.shape is Shape.BROADCAST]
+    full_shape = shape_util.broadcast_shapes(*(tensor.shape for tensor in broadcasting))[-1] if broadcasting else None
+
+    def operand(port: Port, tensor: Any) -> Vec:
+        value = Vec(tensor, _SIZES.get(port.shape, Size.FULL))  # type: ignore[arg-type]
+        if port.shape is Shape.BROADCAST:
+            value = Vec(cce.broadcast(tensor, full_shape))
+        return value.astype("float32") if operator.widen and value.dtype in ("float16", "bfloat16") else value
+
+    operands = [
+        [operand(port, item) for item in given] if port.many else operand(port, given)
+        for port, given in zip(operator.inputs, inputs)
+    ]
+    results = operator.compute(*operands, **attrs)
+    return [
+        (result.astype(dtype) if "float" in dtype else result).tensor
+        for result, dtype in zip([results] if isinstance(results, Vec) else results, dtypes)
+    ]
+
+
+def _schedule(call: Call, shapes: Sequence[Any]) -> tuple[Any, list[Any]]:
+    """One case of the kernel: its schedule and its arguments. `shapes` are those of the inputs that are not scalars."""
+    remaining, arguments, inputs = iter(shapes), [], []
+    for port in call.operator.inputs:
+        tensors = []
+        for _, spec in each_tensor([port], [call.inputs[port.name]]):
+            shape = [1] if port.shape is Shape.SCALAR else next(remaining)
+            tensors.append(tvm.placeholder(shape, name=f"{port.name}_{len(arguments)}", dtype=spec.dtype))
+            arguments.append(tensors[-1])
+        inputs.append(tensors if port.many else tensors[0])
+    results = trace(call.operator, inputs, [str(spec.dtype) for spec in call.results], call.used_attrs)
+    with tvm.target.cce():
+        schedule = dsl.auto_schedule(results if len(results) > 1 else results[0])
+    return schedule, arguments + results
+
+
+def _classic_shapes(inputs: Sequence[tuple[Port, dict[str, Any]]]) -> list[list[int]]:
+    """The inputs' shapes with as few dimensions as the operator allows."""
+    rules = [port.shape for port, _ in inputs]
+    shapes = [list(description["shape"]) for _, description in inputs]
+    if Shape.CHANNELS in rules:
+        return [[element_count(shape[:-1]), shape[-1]] for shape in shapes]
+    if Shape.BROADCAST in rules and any(shape != shapes[0] for shape in shapes):
+        rank = max(map(len, shapes))
+        return [[1] * (rank - len(shape)) + shape for shape in shapes]
+    return [[element_count(shape)] for shape in shapes]

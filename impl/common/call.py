@@ -1,0 +1,203 @@
+"""Checks one call against its operator's declaration, for the entry functions and the Python API alike."""
+
+from __future__ import annotations
+
+import numbers
+from functools import reduce
+from operator import mul
+from typing import Any, Iterator, Mapping, NamedTuple, Sequence
+
+from .declaration import Attr, Operator, Port, Shape
+
+MAX_RANK = 8
+#: CANN's kernels index with int32.
+MAX_ELEMENTS = 2**31 - 1
+MAX_LIST_LENGTH = 1024
+UNKNOWN, UNKNOWN_RANK = -1, (-2,)
+_FLOAT32_OVERFLOW, _FLOAT32_UNDERFLOW = 2.0**128 - 2.0**103, 2.0**-150
+
+
+class Spec(NamedTuple):
+    """A tensor's shape and dtype. A Python number has no dtype until the call is resolved."""
+
+    shape: tuple[int, ...]
+    dtype: str | None
+
+
+class Call(NamedTuple):
+    """A checked call."""
+
+    operator: Operator
+    #: By port name: a Spec, a list of them, or None for an absent optional input.
+    inputs: dict[str, Any]
+    #: One for each of `operator.results`.
+    results: list[Spec]
+    #: Every attribute, defaults included.
+    attrs: dict[str, Any]
+
+    @property
+    def used_attrs(self) -> dict[str, Any]:
+        return {attr.name: self.attrs[attr.name] for attr in self.operator.attrs if attr.used}
+
+
+def element_count(shape: Sequence[int]) -> int:
+    return reduce(mul, shape, 1)
+
+
+def each_tensor(ports: Sequence[Port], values: Sequence[Any]) -> Iterator[tuple[Port, Any]]:
+    """The tensors that are present, in the kernel's argument order, each with its port."""
+    for port, value in zip(ports, values):
+        if value is not None:
+            for item in value if port.many else [value]:
+                yield port, item
+
+
+def resolve(operator: Operator, family: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Call:
+    """Check dtypes, shapes and attributes, and infer the results. Raises TypeError or ValueError."""
+    try:
+        given = dict(zip((port.name for port in operator.inputs), inputs))
+        _check_presence(operator, given)
+        tensors = list(each_tensor(operator.inputs, inputs))
+        column = _choose_column(operator, family, tensors)
+        shapes = _result_shapes(operator, tensors)
+        for port, spec in tensors:
+            if spec.dtype is None:
+                given[port.name] = Spec(spec.shape, column[port.name])
+        results = [Spec(shape, column[port.name]) for port, shape in zip(operator.results, shapes)]
+        call = Call(operator, given, results, _resolve_attrs(operator, attrs, given))
+        if operator.check:
+            operator.check(call)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{operator.entry}: {error}") from None
+    return call
+
+
+def _check_presence(operator: Operator, given: Mapping[str, Any]) -> None:
+    for port in operator.inputs:
+        value = given[port.name]
+        if value is None and not port.optional:
+            raise TypeError(f"{port.name} is required, but is None")
+        if port.many and not 1 <= len(value) <= MAX_LIST_LENGTH:
+            raise ValueError(f"{port.name} must hold 1 to {MAX_LIST_LENGTH} tensors, not {len(value)}")
+
+
+def _choose_column(operator: Operator, family: str, tensors: Sequence[tuple[Port, Spec]]) -> dict[str, str]:
+    columns = operator.columns(family)
+    if not columns:
+        raise ValueError(f"not offered on {family}, only on {', '.join(operator.dtypes)}")
+    reason = f"on {family}"
+    for port, spec in tensors:
+        if spec.dtype is None:
+            continue
+        matching = [column for column in columns if column[port.name] == spec.dtype]
+        if not matching:
+            allowed = " or ".join(dict.fromkeys(column[port.name] for column in columns))
+            because = reason if port.dtype is None else f"on {family}"
+            raise TypeError(f"{port.name} is {spec.dtype}, but must be {allowed} {because}")
+        if port.dtype is None and len(matching) < len(columns):
+            reason = f"like {port.name}"
+        columns = matching
+    return columns[-1]  # a Python integer takes the widest choice
+
+
+def _result_shapes(operator: Operator, tensors: Sequence[tuple[Port, Spec]]) -> list[tuple[int, ...]]:
+    for port, spec in tensors:
+        _check_limits(port.name, spec.shape)
+    shapes = {port.name: spec.shape for port, spec in tensors}
+    full = [spec.shape for port, spec in tensors if port.shape is Shape.SAME]
+    if operator.empty_skips_checks and any(0 in shape for shape in full):
+        return full
+    first_name, first = tensors[0][0].name, tensors[0][1].shape
+    sizes: dict[str, int] = {}
+    for port, spec in tensors:
+        if port.shape is Shape.BROADCAST:
+            first = _broadcast(first_name, first, port.name, spec.shape)
+        elif port.shape is not Shape.SCALAR:
+            wanted = _shape_by_rule(port, first_name, first, sizes, spec.shape)
+            if not shapes_agree(spec.shape, wanted):
+                rule = port.shape.value.replace("first", first_name) if isinstance(port.shape, Shape) else port.shape
+                raise ValueError(f"{port.name} has shape {spec.shape}, but must have {wanted}, which is {rule}")
+        elif spec.shape not in ((), (1,), (UNKNOWN,), UNKNOWN_RANK):
+            raise ValueError(f"{port.name} must be a scalar, of shape () or (1,), but has shape {spec.shape}")
+    _check_limits("the result", first)
+    return [shapes[p.like] if p.like else _shape_by_rule(p, first_name, first, sizes, ()) for p in operator.results]
+
+
+def _shape_by_rule(
+    port: Port, first_name: str, first: tuple[int, ...], sizes: dict[str, int], actual: tuple[int, ...]
+) -> tuple[int, ...]:
+    """The shape that `port` must have. A letter seen for the first time takes its size from `actual`."""
+    rule = port.shape
+    if rule in (Shape.SAME, Shape.BROADCAST):
+        return first
+    if rule is Shape.SCALAR:
+        return (1,)
+
+    def lettered(letters: str) -> tuple[int, ...]:
+        found = actual + (UNKNOWN,) * len(letters)
+        return tuple(sizes.setdefault(letter, size) for letter, size in zip(letters, found))
+
+    if isinstance(rule, str):
+        return lettered(rule)
+    if not first:
+        raise ValueError(f"{first_name} must have rank 1 or more")
+    if first == UNKNOWN_RANK:
+        return first
+    if rule is Shape.CHANNELS:
+        return first[-1:]
+    if rule is Shape.BITS:
+        if first[-1] != UNKNOWN and first[-1] % 8:
+            raise ValueError(f"the last dimension of {first_name} must be a multiple of 8, but is {first[-1]}")
+        return (*first[:-1], first[-1] // 8)
+    return lettered("K") + (first[1:] if rule is Shape.ROWS else ())
+
+
+def shapes_agree(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    """Whether two shapes are equal wherever both are known."""
+    if UNKNOWN_RANK in (one, other):
+        return True
+    return len(one) == len(other) and all(a == b or UNKNOWN in (a, b) for a, b in zip(one, other))
+
+
+def _broadcast(name: str, shape: tuple[int, ...], other_name: str, other: tuple[int, ...]) -> tuple[int, ...]:
+    if UNKNOWN_RANK in (shape, other):
+        return UNKNOWN_RANK
+    rank, result = max(len(shape), len(other)), []
+    for pair in zip((1,) * (rank - len(shape)) + shape, (1,) * (rank - len(other)) + other):
+        known = set(pair) - {1, UNKNOWN}
+        if len(known) > 1:
+            raise ValueError(f"{name} of shape {shape} and {other_name} of shape {other} do not broadcast")
+        result.append(known.pop() if known else min(pair))
+    return tuple(result)
+
+
+def _check_limits(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) > MAX_RANK:
+        raise ValueError(f"{name} has rank {len(shape)}; the limit is {MAX_RANK}")
+    count = abs(element_count(shape))
+    if count > MAX_ELEMENTS:
+        raise ValueError(f"{name} has {count} elements; the limit is {MAX_ELEMENTS}")
+
+
+def _resolve_attrs(operator: Operator, attrs: Mapping[str, Any], inputs: Mapping[str, Any]) -> dict[str, Any]:
+    resolved = {}
+    for attr in operator.attrs:
+        default = len(inputs[attr.counts]) if attr.counts else attr.default
+        value = attrs.get(attr.name)
+        if value is None and default is None:
+            raise TypeError(f"the attribute {attr.name} is required")
+        resolved[attr.name] = default if value is None else _convert(attr, value)
+        if attr.counts and resolved[attr.name] != default:
+            raise ValueError(f"{attr.name} is {value}, but {attr.counts} holds {default} tensors")
+    return resolved
+
+
+def _convert(attr: Attr, value: Any) -> Any:
+    kind = {int: numbers.Integral, float: numbers.Real}.get(attr.type, attr.type)
+    if not isinstance(value, kind) or isinstance(value, bool) != (attr.type is bool):
+        raise TypeError(f"the attribute {attr.name} must be of type {attr.type.__name__}, but is {value!r}")
+    if attr.type is int and not -(2**63) <= value < 2**63:
+        raise ValueError(f"the attribute {attr.name} is {value}, which int64 cannot hold")
+    if attr.type is float and value != 0 and not _FLOAT32_UNDERFLOW < abs(value) < _FLOAT32_OVERFLOW:
+        raise ValueError(f"the attribute {attr.name} is {value}, but must be a finite number that float32 can hold")
+    return attr.type(value)

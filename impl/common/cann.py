@@ -1,0 +1,27 @@
+"""The one place that imports CANN. On a host without the toolkit these names are the simulator's."""
+
+import te.lang.cce as cce
+from tbe import dsl, tik, tvm
+from tbe.common import platform, register
+from tbe.common.context import get_context
+from tbe.common.utils import shape_util
+
+__all__ = ["cce", "compile_mode", "dsl", "is_unified", "platform", "register", "shape_util", "soc_family", "tik", "tvm"]
+
+
+def soc_family() -> str:
+    """The short name of the SoC being built for. Ascend910_93 has the core of Ascend910B."""
+    name = platform.get_soc_spec("SHORT_SOC_VERSION")
+    return "Ascend910B" if name == "Ascend910_93" else name
+
+
+def compile_mode() -> str:
+    """ "dynamic", "static" or "classic"."""
+    context = get_context()
+    mode = context.get_op_mode() if context else None
+    return mode if mode in ("dynamic", "static") else "classic"
+
+
+def is_unified() -> bool:
+    """Whether CANN's unified scheduler, not the classic one, takes the kernel."""
+    return compile_mode() != "classic"

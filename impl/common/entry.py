@@ -1,0 +1,104 @@
+"""Makes the entry function that CANN calls, from an operator's declaration."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from typing import Any, Callable, Sequence
+
+from .builder import build
+from .call import UNKNOWN, UNKNOWN_RANK, Call, Spec, each_tensor, resolve, shapes_agree
+from .cann import compile_mode, is_unified, register, soc_family
+from .declaration import Operator, Port, Shape
+
+_KERNEL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
+
+
+def entry(operator: Operator) -> Callable[..., None]:
+    """`f(*inputs, *results, *attributes, kernel_name)`: checks its arguments, then builds. Raises RuntimeError."""
+    signature = _signature(operator)
+    ports = len(operator.inputs) + len(_written_ports(operator))
+
+    def function(*args: Any, **kwargs: Any) -> None:
+        try:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            *values, kernel_name = bound.arguments.values()
+            inputs, outputs = values[: len(operator.inputs)], values[len(operator.inputs) : ports]
+            call = _checked_call(operator, inputs, outputs, values[ports:], kernel_name)
+        except (TypeError, ValueError) as error:
+            prefix = f"{operator.entry}: "
+            raise RuntimeError(str(error) if str(error).startswith(prefix) else prefix + str(error)) from None
+        if operator.program:
+            operator.program(call, kernel_name)
+        else:
+            descriptions = [description for _, description in each_tensor(operator.inputs, inputs)]
+            # Registers when called, not when imported: a module that is imported for its rule displaces no built-in.
+            builder = register.register_operator(operator.type)(build) if is_unified() else build
+            builder(call, descriptions, kernel_name)
+
+    function.__name__ = function.__qualname__ = operator.entry
+    function.__doc__ = f"Build the {operator.type} kernel."
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    return function
+
+
+def _written_ports(operator: Operator) -> tuple[Port, ...]:
+    """A DSL kernel writes through outputs alone; a TIK kernel may write into an input."""
+    return operator.outputs if operator.program else operator.results
+
+
+def _signature(operator: Operator) -> inspect.Signature:
+    def parameter(name: str, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
+        return inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default)
+
+    inputs = [port.name for port in operator.inputs]
+    outputs = [port.name + "_out" * (port.name in inputs) for port in _written_ports(operator)]
+    attrs = [parameter(attr.name, attr.default) for attr in operator.attrs]
+    return inspect.Signature([*map(parameter, inputs + outputs), *attrs, parameter("kernel_name", operator.entry)])
+
+
+def _checked_call(
+    operator: Operator, inputs: Sequence[Any], outputs: Sequence[Any], attrs: Sequence[Any], kernel_name: Any
+) -> Call:
+    if not isinstance(kernel_name, str) or not _KERNEL_NAME.fullmatch(kernel_name):
+        raise ValueError(f"kernel_name must be a C identifier of at most 200 characters, but is {kernel_name!r}")
+    if is_unified() and not operator.is_dynamic(soc_family()):
+        raise ValueError(f"on {soc_family()} this kernel builds in classic mode only, not in {compile_mode()} mode")
+    specs = [_input_spec(port, given) for port, given in zip(operator.inputs, inputs)]
+    call = resolve(operator, soc_family(), specs, {attr.name: value for attr, value in zip(operator.attrs, attrs)})
+    for port, wanted, given in zip(operator.results, call.results, outputs):
+        actual = _spec(port, given)
+        # CANN hands a bool tensor over as int8.
+        if actual.dtype != wanted.dtype and (wanted.dtype, actual.dtype) != ("bool", "int8"):
+            raise TypeError(f"the output {port.name} is {actual.dtype}, but must be {wanted.dtype}")
+        if not shapes_agree(actual.shape or (1,), wanted.shape or (1,)):
+            raise ValueError(f"the output {port.name} has shape {actual.shape}, but must have {wanted.shape}")
+    return call
+
+
+def _input_spec(port: Port, given: Any) -> Any:
+    if given is None:
+        return None
+    if not port.many:
+        return _spec(port, given)
+    if not isinstance(given, (list, tuple)):
+        raise TypeError(f"{port.name} must be a list of tensor dicts, but is {given!r}")
+    return [_spec(port, item) for item in given]
+
+
+def _spec(port: Port, description: Any) -> Spec:
+    """A port with a layout of its own is checked at its plain shape; any other at the shape it has on the device."""
+    key = "ori_shape" if port.layout else "shape"
+    if not isinstance(description, dict) or key not in description or "dtype" not in description:
+        raise TypeError(f"{port.name} must be a dict with the keys {key} and dtype, but is {description!r}")
+    shape, dtype = description[key], description["dtype"]
+    if not isinstance(dtype, str):
+        raise TypeError(f"the dtype of {port.name} must be a string, but is {dtype!r}")
+    if not isinstance(shape, (list, tuple)) or any(type(size) is not int for size in shape):
+        raise TypeError(f"the shape of {port.name} must be a list or tuple of integers, but is {shape!r}")
+    if tuple(shape) != UNKNOWN_RANK and any(size < UNKNOWN for size in shape):
+        raise ValueError(f"{port.name} has a negative dimension: {shape}")
+    if compile_mode() != "dynamic" and port.shape is not Shape.SCALAR and any(size < 0 for size in shape):
+        raise ValueError(f"{port.name} has the unknown shape {shape}, which needs dynamic mode")
+    return Spec(tuple(shape), dtype.lower())
