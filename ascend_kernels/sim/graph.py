@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -71,8 +71,8 @@ class Graph:
     outputs: tuple[Stage, ...]
 
 
-def execution_order(results: Iterable[Stage]) -> list[Stage]:
-    """The stages that `results` depend on, depth first, each after its sources."""
+def execution_order(results: Iterable[Stage], stop: Callable[[Stage], bool] | None = None) -> list[Stage]:
+    """The stages that `results` depend on, depth first, each after its sources. `stop` ends a branch."""
     order: dict[Stage, None] = {}
     pending = [(stage, False) for stage in reversed(list(results))]
     while pending:
@@ -81,5 +81,6 @@ def execution_order(results: Iterable[Stage]) -> list[Stage]:
             order[stage] = None
         elif stage not in order:
             pending.append((stage, True))
-            pending.extend((source, False) for source in reversed(stage.sources))
+            if not (stop and stop(stage)):
+                pending += [(source, False) for source in reversed(stage.sources)]
     return list(order)

@@ -1,0 +1,94 @@
+"""Feeds a compiled loop from NumPy arrays. It is compiled once, and a table of words describes each pass to it.
+
+Plain runs of memory go to the loop as they are. The last, partial vector, and operands that need a mover, go through
+small tiles, so that the loop never touches a byte outside an array.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from tvm import tirx
+
+from .emit import WORD, Compiled, Expr, Function, word
+from .loop import LANES
+
+#: Elements in a tile: all operands of a loop fit the first-level cache.
+TILE = 1024
+#: Where CPython keeps a tuple's items, and where NumPy's C API (PyArray_DATA) finds an array's address. Reading the
+#: two takes nanoseconds; DLPack takes a microsecond for a few arrays, and knows neither bfloat16 nor byte order.
+_TUPLE_ITEMS, _ARRAY_DATA = tuple.__basicsize__, object.__basicsize__
+
+
+class Header(NamedTuple):
+    """The table's first words. A `Record` for each operand follows."""
+
+    loop: int
+    #: In words from the table's start, like `Record.walk`.
+    constants: int
+    operands: int
+    size: int
+    #: Elements in each part but the last; a multiple of TILE.
+    part_size: int
+    #: The most elements for one call of the loop.
+    run: int
+    #: Bytes for each operand's tile.
+    tile_bytes: int
+
+
+class Record(NamedTuple):
+    slot: int
+    #: For each element; 0 for an operand of one element.
+    bits: int
+    written: int
+    mover: int = 0
+    walk: int = 0
+    #: Bytes from one part's accumulators to the next's.
+    part_stride: int = 0
+
+
+@functools.cache
+def driver() -> Compiled:
+    """`drive(table, arrays, part)`: the table's address, and the id of a tuple with an array for each slot."""
+    f = Function(3)
+    table, arrays, part = f.parameters
+    header = Header(*(f.field(table, index) for index in range(len(Header._fields))))
+    pointers = f.extern("int64", "calloc", header.operands, header.tile_bytes + 2 * WORD + 64)
+    with f.if_(tirx.EQ(pointers, word(0))):
+        f.extern("int32", "abort")
+    bases = f.let(pointers + header.operands * WORD)
+    tiles = f.let((bases + header.operands * WORD + 63) & -64)
+
+    def record_of(operand: Expr) -> Record:
+        first = operand * len(Record._fields) + len(Header._fields)
+        return Record(*(f.field(table, first + index) for index in range(len(Record._fields))))
+
+    with f.loop(0, header.operands) as operand:
+        record = record_of(operand)
+        data = f.load("int64", f.field(arrays + _TUPLE_ITEMS, record.slot) + _ARRAY_DATA)
+        f.store(bases + operand * WORD, data + part * record.part_stride)
+
+    next_position = f.variable(part * header.part_size)
+    end = f.let(tirx.Min(next_position.get() + header.part_size, header.size))
+    with f.while_(lambda: next_position.get() < end):
+        position = next_position.get()
+        most = f.let(tirx.Min(end - position, header.run))
+        count = f.let(tirx.Select(most < LANES, most, most & -LANES))
+        for writing in (False, True):
+            with f.loop(0, header.operands) as operand:
+                record, base = record_of(operand), f.field(bases, operand)
+                tile = f.let(tiles + operand * header.tile_bytes)
+                place = f.let(base + ((position * record.bits) >> 3))
+                staged = f.let(tirx.Or(tirx.NE(record.mover, word(0)), tirx.And(count < LANES, record.bits > 0)))
+                f.store(pointers + operand * WORD, tirx.Select(staged, tile, place))
+                with f.if_(tirx.And(staged, tirx.EQ(record.written, word(int(writing))))):
+                    with f.if_(tirx.NE(record.mover, word(0))):
+                        f.call(record.mover, table + record.walk * WORD, base, tile, position, count)
+                    with f.else_():
+                        f.copy(*((place, tile) if writing else (tile, place)), (count * record.bits + 7) >> 3)
+            if not writing:
+                f.call(header.loop, pointers, table + header.constants * WORD, count)
+        next_position.set(position + count)
+    f.extern("int32", "free", pointers)
+    return f.compile()
