@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 #: Bits for each element in memory. A bool takes a byte; uint1 is a packed mask, least significant bit first.
 BITS = {
@@ -84,3 +84,13 @@ def execution_order(results: Iterable[Stage], stop: Callable[[Stage], bool] | No
             if not (stop and stop(stage)):
                 pending += [(source, False) for source in reversed(stage.sources)]
     return list(order)
+
+
+def live_values(order: Sequence[Any]) -> Iterator[set[Any]]:
+    """What is in the UB as each stage runs: a value stays from its own stage to its last use. The set is reused."""
+    last_use = {value: stage for stage in order for value in (stage, *stage.sources)}
+    live = set()
+    for stage in order:
+        live.add(stage)
+        yield live
+        live.difference_update([value for value in (stage, *stage.sources) if last_use[value] is stage])
