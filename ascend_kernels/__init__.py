@@ -1,8 +1,20 @@
 """Fast, accurate CANN operators for Ascend NPUs, and a simulator that runs them on any CPU."""
 
-__version__ = "0.1.0"
+import importlib
+from types import ModuleType
 
+from .backends.target import target
 from .sim.session import standins as _standins
+
+__all__ = ["target"]
+__version__ = "0.1.0"
 
 with _standins():
     from .impl.common import cann as _cann  # noqa: F401
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`ops` loads Apache TVM, which cannot share a process with CANN's own; so it loads only when it is used."""
+    if name not in ("ops", "golden"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")

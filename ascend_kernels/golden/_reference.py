@@ -41,4 +41,4 @@ def wide(*arrays: Any) -> list[Array]:
 
 def scalars(dtype: Any, *values: Any) -> list[Array]:
     """Scalar inputs at rank 0 in float64. A Python number is first rounded to `dtype`, as a kernel receives it."""
-    return wide(*(np.asarray(value, dtype if type(value) in (int, float) else None).reshape(()) for value in values))
+    return wide(*(np.asarray(value, dtype if isinstance(value, int | float) else None).reshape(()) for value in values))

@@ -14,7 +14,7 @@ from tvm import tirx
 
 from ..numerics import Numerics
 from . import elementary, formats
-from .emit import Expr, Function, bitcast, cast, like, llvm, select, splat, wrapping
+from .emit import Expr, Function, bitcast, cast, like, llvm, select, splat, type_of, wrapping
 from .formats import FLOATS, is_nan, register_type
 
 _WITH_SCALAR = {"vadds": "vadd", "vmuls": "vmul", "vmaxs": "vmax", "vmins": "vmin"}
@@ -195,5 +195,5 @@ def _integer(instruction: str, values: list[Expr]) -> Expr:
     if instruction == "vnot":
         return tirx.BitwiseNot(x)
     if instruction not in _INTEGER:
-        raise NotImplementedError(f"the simulator does not model {instruction} on {dtype}")
+        raise NotImplementedError(f"the simulator does not model {instruction} on {type_of(x)[0]}")
     return _INTEGER[instruction](*values)

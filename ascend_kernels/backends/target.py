@@ -1,0 +1,70 @@
+"""What operators run on."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from ..names import choose
+from ..sim.numerics import Numerics
+from ..sim.session import MODES
+from ..sim.soc import DEFAULT_SOC, Soc, find_soc
+
+BACKENDS = ("embedded", "cann-simulator", "device")
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """Equal targets are one object, so that looking one up costs next to nothing."""
+
+    soc: Soc
+    backend: str = "embedded"
+    mode: str | None = None
+    perturb: bool = False
+    flush: bool = False
+    checks: bool = False
+
+    @property
+    def numerics(self) -> Numerics:
+        return Numerics(self.soc.saturates, self.perturb, self.flush)
+
+
+_interned = functools.cache(Target)
+_current = ContextVar("target", default=_interned(DEFAULT_SOC, "embedded", None, False, False, False))  # noqa: B039
+current_target = _current.get
+
+
+def target(
+    soc: str = DEFAULT_SOC.name,
+    *,
+    backend: str = "embedded",
+    mode: str | None = None,
+    perturb: bool = False,
+    flush: bool = False,
+    checks: bool = False,
+) -> AbstractContextManager[Target]:
+    """Choose what `ascend_kernels.ops` runs on, inside a `with` block, for this thread or task.
+
+    backend: "embedded", or through an installed CANN toolkit, "cann-simulator" or "device".
+    mode: CANN's compile mode, "dynamic", "static" or "classic"; by default the one that the op-info selects.
+    perturb: divide, root, exp and ln come out one ULP off.
+    flush: subnormals become zero.
+    checks: TIK kernels run on poisoned buffers, and races and reads of unwritten memory are errors.
+    """
+    backend = choose("backend", backend, {name: name for name in BACKENDS})
+    mode = None if mode is None else choose("mode", mode, {name: name for name in MODES})
+    if backend != "embedded" and (perturb or flush):
+        raise ValueError(f"perturb and flush need the embedded backend, not {backend}")
+    return _using(_interned(find_soc(soc), backend, mode, bool(perturb), bool(flush), bool(checks)))
+
+
+@contextmanager
+def _using(chosen: Target) -> Iterator[Target]:
+    token = _current.set(chosen)
+    try:
+        yield chosen
+    finally:
+        _current.reset(token)

@@ -1,0 +1,23 @@
+"""Every operator as a function of NumPy arrays, made from its declaration.
+
+A function takes its inputs in order and its attributes by keyword. In-place inputs are updated, and it returns one
+array or a tuple of several. It raises TypeError, ValueError or IndexError before anything is written.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..catalog import OPERATORS
+from ._function import make_function
+
+__all__ = list(OPERATORS)
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    if name not in OPERATORS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}", name=name)
+    return globals().setdefault(name, make_function(OPERATORS[name]))
+
+
+def __dir__() -> list[str]:
+    return __all__
