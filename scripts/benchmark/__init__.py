@@ -1,0 +1,1 @@
+"""Host timings, measured. Run `python -m scripts.benchmark --help` after `scripts/test --all`."""
