@@ -18,7 +18,7 @@ Guard = Callable[[Sequence[Array]], None]
 
 _MOST_NUMBERS = 1024
 #: Deciding overlap exactly can take exponential time; past this much work, two arrays count as overlapping.
-_MOST_OVERLAP_WORK = 100_000
+_MOST_OVERLAP_WORK: Any = 100_000
 
 
 class _Numbers(dict[float, Array]):
@@ -28,7 +28,7 @@ class _Numbers(dict[float, Array]):
         self._label, self._dtype = label, np.dtype(dtype)
         self._kind = int if self._dtype.kind == "i" else float
         info: Any = np.iinfo(dtype) if self._kind is int else ml_dtypes.finfo(dtype)
-        self._low, self._high = (1, info.max) if self._kind is int else (float(info.tiny), float(info.max))
+        self._low, self._high = 1.0 if self._kind is int else float(info.tiny), self._kind(info.max)
 
     def __missing__(self, number: float) -> Array:
         if not self._low <= abs(number) <= self._high:

@@ -53,7 +53,8 @@ def trace(operator: Operator, inputs: Sequence[Any], dtypes: Sequence[str], attr
 
 def _schedule(call: Call, shapes: Sequence[Any]) -> tuple[Any, list[Any]]:
     """One case of the kernel: its schedule and its arguments. `shapes` are those of the inputs that are not scalars."""
-    remaining, arguments, inputs = iter(shapes), [], []
+    remaining, inputs = iter(shapes), []
+    arguments: list[Any] = []
     for port in call.operator.inputs:
         tensors = []
         for _, spec in each_tensor([port], [call.inputs[port.name]]):

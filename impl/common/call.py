@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from functools import reduce
 from operator import mul
 from typing import Any, Iterator, Mapping, NamedTuple, Sequence
@@ -193,7 +192,7 @@ def _resolve_attrs(operator: Operator, attrs: Mapping[str, Any], inputs: Mapping
 
 
 def _convert(attr: Attr, value: Any) -> Any:
-    kind = {int: numbers.Integral, float: numbers.Real}.get(attr.type, attr.type)
+    kind: Any = (int, float) if attr.type is float else attr.type
     if not isinstance(value, kind) or isinstance(value, bool) != (attr.type is bool):
         raise TypeError(f"the attribute {attr.name} must be of type {attr.type.__name__}, but is {value!r}")
     if attr.type is int and not -(2**63) <= value < 2**63:

@@ -31,29 +31,29 @@ def compile_loop(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
     pointers, constants, count = f.parameters
     arithmetic = Arithmetic(f, numerics, LANES)
     values: dict[int, Value] = {}
-    addresses = {step.index: f.field(pointers, step.index) for step in steps if step.instruction in ("load", "store")}
+    addresses = {step.number: f.field(pointers, step.number) for step in steps if step.instruction in ("load", "store")}
 
-    def emit(number: int, step: Step, vector: Expr) -> None:
+    def emit(place: int, step: Step, vector: Expr) -> None:
         sources = [values[source] for source in step.sources]
         if step.instruction == "constant":
-            values[number] = arithmetic.load_one(step.dtype, constants + step.index * WORD)
+            values[place] = arithmetic.load_one(step.dtype, constants + step.number * WORD)
         elif step.instruction == "load":
-            address = addresses[step.index] + vector * (element_bits(step.detail) * LANES // 8)
+            address = addresses[step.number] + vector * (element_bits(step.detail) * LANES // 8)
             value = (arithmetic.load_one if step.uniform else arithmetic.load)(step.detail, address)
-            values[number] = _as_dtype(arithmetic, value, step.dtype)
+            values[place] = _as_dtype(arithmetic, value, step.dtype)
         elif step.instruction == "store":
-            address = addresses[step.index] + vector * (element_bits(step.dtype) * LANES // 8)
+            address = addresses[step.number] + vector * (element_bits(step.dtype) * LANES // 8)
             arithmetic.store(address, Value(cast(register_type(step.dtype), sources[0].expr), step.dtype))
         else:
-            values[number] = arithmetic.apply(step.instruction, sources, step.dtype, step.detail)
+            values[place] = arithmetic.apply(step.instruction, sources, step.dtype, step.detail)
 
-    for number, step in enumerate(steps):
+    for place, step in enumerate(steps):
         if step.uniform:
-            emit(number, step, word(0))
+            emit(place, step, word(0))
     with f.loop(0, tirx.Div(count + (LANES - 1), word(LANES))) as vector:
-        for number, step in enumerate(steps):
+        for place, step in enumerate(steps):
             if not step.uniform:
-                emit(number, step, vector)
+                emit(place, step, vector)
     return f.compile()
 
 

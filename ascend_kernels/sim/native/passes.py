@@ -36,7 +36,7 @@ class Operand(NamedTuple):
 class Step(NamedTuple):
     """One step of a loop body, free of shapes and constants so that many calls share the compiled loop.
 
-    Besides the instructions there are `load` and `store` of the operand numbered `index`, and `constant`.
+    Besides the instructions there are `load` and `store` of the operand with that `number`, and `constant`.
     """
 
     instruction: str
@@ -44,7 +44,7 @@ class Step(NamedTuple):
     #: Earlier steps.
     sources: tuple[int, ...] = ()
     detail: str = ""
-    index: int = 0
+    number: int = 0
     #: Whether all elements share the value, so that it is computed before the loop.
     uniform: bool = False
 
@@ -114,7 +114,7 @@ class Plan:
             if isinstance(operand, Stage):
                 return numbers[operand]
             fused.constants.append(operand)
-            return add(Step("constant", operand.dtype, index=len(fused.constants) - 1, uniform=True))
+            return add(Step("constant", operand.dtype, number=len(fused.constants) - 1, uniform=True))
 
         def touch(role: Role, slot: int, dtype: str, stage: Stage) -> int:
             fused.operands.append(Operand(role, slot, dtype, stage))
@@ -136,7 +136,7 @@ class Plan:
         # Stores come last, since an output may be an input's memory.
         for (stage, role, slot), value in zip(results, computed, strict=True):
             held = value.dtype if role is Role.WRITE else "float32" if "float" in stage.dtype else "int64"
-            add(Step("store", held, (numbers[value],), index=touch(role, slot, held, stage)))
+            add(Step("store", held, (numbers[value],), number=touch(role, slot, held, stage)))
         return fused
 
 
