@@ -6,7 +6,7 @@ from typing import Any, Sequence
 
 from .call import Call, each_tensor, element_count
 from .cann import cce, dsl, is_unified, shape_util, tvm
-from .declaration import Operator, Port, Shape
+from .declaration import FLOATS, Operator, Port, Shape
 from .vector import Size, Vec
 
 _SIZES = {Shape.SCALAR: Size.SCALAR, Shape.CHANNELS: Size.CHANNELS}
@@ -31,13 +31,13 @@ def build(call: Call, descriptions: Sequence[dict[str, Any]], kernel_name: str) 
 def trace(operator: Operator, inputs: Sequence[Any], dtypes: Sequence[str], attrs: dict[str, Any]) -> list[Any]:
     """Run the compute function on tensors (a list of them for a list input); return results of the given dtypes."""
     assert operator.compute is not None
-    broadcasting = [tensor for port, tensor in zip(operator.inputs, inputs) if port.shape is Shape.BROADCAST]
-    full_shape = shape_util.broadcast_shapes(*(tensor.shape for tensor in broadcasting))[-1] if broadcasting else None
+    tensors = list(each_tensor(operator.inputs, inputs))
+    shapes = _common_shapes(tensors)
 
     def operand(port: Port, tensor: Any) -> Vec:
+        if port.shape in shapes:
+            tensor = cce.broadcast(tensor, shapes[port.shape])
         value = Vec(tensor, _SIZES.get(port.shape, Size.FULL))  # type: ignore[arg-type]
-        if port.shape is Shape.BROADCAST:
-            value = Vec(cce.broadcast(tensor, full_shape))
         return value.astype("float32") if operator.widen and value.dtype in ("float16", "bfloat16") else value
 
     operands = [
@@ -45,10 +45,34 @@ def trace(operator: Operator, inputs: Sequence[Any], dtypes: Sequence[str], attr
         for port, given in zip(operator.inputs, inputs)
     ]
     results = operator.compute(*operands, **attrs)
-    return [
-        (result.astype(dtype) if "float" in dtype else result).tensor
-        for result, dtype in zip([results] if isinstance(results, Vec) else results, dtypes)
-    ]
+    return _stored([results] if isinstance(results, Vec) else results, dtypes, [tensor for _, tensor in tensors])
+
+
+def _stored(results: Sequence[Vec], dtypes: Sequence[str], inputs: Sequence[Any]) -> list[Any]:
+    """The output tensors. Each is a stage of its own, since the schedulers take no tensor as two arguments."""
+    outputs: list[Any] = []
+    for result, dtype in zip(results, dtypes):
+        if "float" in result.dtype:  # a mask or a bool is already in the form that CANN stores
+            result = result.astype(dtype)
+        if any(result.tensor is taken for taken in (*inputs, *outputs)):
+            result = result * 1 if dtype in FLOATS else result + 0  # a product keeps the sign of a zero
+        outputs.append(result.tensor)
+    return outputs
+
+
+def _common_shapes(tensors: Sequence[tuple[Port, Any]]) -> dict[Shape | str, Any]:
+    """The shape that the inputs of each rule are first brought to.
+
+    Under broadcast classification every input has dimensions of its own, even those that the checks hold equal.
+    """
+    shapes: dict[Shape | str, Any] = {}
+    for rule in (Shape.BROADCAST, Shape.CHANNELS):
+        given = [tensor.shape for port, tensor in tensors if port.shape is rule]
+        if given:
+            shapes[rule] = shape_util.broadcast_shapes(*given)[-1]
+    if Shape.CHANNELS in shapes:
+        shapes[Shape.SAME] = shape_util.broadcast_shapes(tensors[0][1].shape, shapes[Shape.CHANNELS])[-1]
+    return shapes
 
 
 def _schedule(call: Call, shapes: Sequence[Any]) -> tuple[Any, list[Any]]:

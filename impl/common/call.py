@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from functools import reduce
 from operator import mul
 from typing import Any, Iterator, Mapping, NamedTuple, Sequence
@@ -37,6 +38,11 @@ class Call(NamedTuple):
     @property
     def used_attrs(self) -> dict[str, Any]:
         return {attr.name: self.attrs[attr.name] for attr in self.operator.attrs if attr.used}
+
+
+def float32(value: float) -> float:
+    """The nearest float32, which is what the graph engine stores of a float attribute."""
+    return ctypes.c_float(value).value
 
 
 def element_count(shape: Sequence[int]) -> int:
@@ -199,4 +205,4 @@ def _convert(attr: Attr, value: Any) -> Any:
         raise ValueError(f"the attribute {attr.name} is {value}, which int64 cannot hold")
     if attr.type is float and value != 0 and not _FLOAT32_UNDERFLOW < abs(value) < _FLOAT32_OVERFLOW:
         raise ValueError(f"the attribute {attr.name} is {value}, but must be a finite number that float32 can hold")
-    return attr.type(value)
+    return float32(value) if attr.type is float else attr.type(value)

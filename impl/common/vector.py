@@ -9,8 +9,8 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Any, Union
 
-from .cann import cce, dsl, is_unified, tvm
-from .declaration import FLOATS
+from .cann import cce, dsl, is_unified, soc_family, tvm
+from .declaration import ASCEND_910, FLOATS
 
 
 class Size(IntEnum):
@@ -33,7 +33,7 @@ class DslUnit:
 
     def with_element(self, name: str, tensor: Any, one_element: Any) -> Any:
         """`name` with a one-element tensor as its scalar operand, or None where that form is not to be used."""
-        if is_unified() and name in ("vadds", "vmuls"):
+        if is_unified() and (name in ("vadds", "vmuls") or soc_family() != ASCEND_910):
             return getattr(dsl, name)(tensor, one_element[0])
         return None
 
@@ -87,7 +87,8 @@ class Vec:
 
     def _commutative(self, name: str, other: Operand) -> Vec:
         if not isinstance(other, Vec):
-            return self.apply(name + "s", other)
+            # Not every SoC has the scalar forms for integers.
+            return self.apply(name + "s", other) if self.dtype in FLOATS else self.apply(name, self.matching(other))
         small, large = (self, other) if self.size < other.size else (other, self)
         if small.size is Size.SCALAR and large.size is Size.FULL:
             result = large.unit.with_element(name + "s", large.tensor, small.tensor)
@@ -111,9 +112,9 @@ class Vec:
         return self * -1
 
     def __sub__(self, other: Operand) -> Vec:
-        if not isinstance(other, Vec) or other.size < self.size:
+        if not isinstance(other, Vec) or (other.size < self.size and self.size not in other._spread):
             return self + -other
-        return -other + self if self.size < other.size else self.apply("vsub", other)
+        return -other + self if self.size < other.size else self.apply("vsub", self.matching(other))
 
     def __rsub__(self, other: float) -> Vec:
         """Two instructions."""
@@ -162,9 +163,24 @@ def clamp(x: Vec, low: Operand, high: Operand) -> Vec:
     return minimum(maximum(x, low), high)
 
 
-def axpy(factor: float, x: Vec, y: Vec) -> Vec:
-    """factor * x + y in one instruction, which rounds twice."""
-    return x.apply("vaxpy", y, factor)
+def axpy(factor: Operand, x: Vec, y: Vec) -> Vec:
+    """factor * x + y, rounded twice: one instruction for floats and a constant factor."""
+    return factor * x + y if isinstance(factor, Vec) or x.dtype not in FLOATS else x.apply("vaxpy", y, factor)
+
+
+def amplified(x: Vec) -> Vec:
+    """A float32 of the sign of x whose magnitude, unless it is 0, is at least 1. It may overflow."""
+    return x * 2.0**127 * 2.0**22
+
+
+def sign(x: Vec) -> Vec:
+    """-1, 0 or 1, for float32. It needs no compare, which Ascend310 lacks."""
+    return clamp(amplified(x), -1, 1)
+
+
+def is_positive(x: Vec) -> Vec:
+    """1 where the float32 x > 0, elsewhere 0."""
+    return clamp(amplified(x), 0, 1)
 
 
 def where(left: Vec, comparison: str, right: Operand, if_true: Operand, if_false: Operand) -> Vec:

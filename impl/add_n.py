@@ -1,0 +1,33 @@
+"""AddN."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from .common.declaration import FLOATS, Attr, Bound, Operator, Port, offered
+from .common.entry import entry
+from .common.integers import BYTES_IN_FLOAT16, computable, with_int64, wrapped
+from .common.vector import Vec
+
+
+def add_n_compute(x: Sequence[Vec]) -> Vec:
+    """y = x[0] + x[1] + ..., from left to right, in float32 for the 16-bit floats; integers wrap"""
+    total = computable(x[0])
+    for index, term in enumerate(x[1:], 1):
+        total = total + computable(term)
+        if index % (BYTES_IN_FLOAT16 - 1) == 0 or index == len(x) - 1:
+            total = wrapped(total, term.dtype)
+    return total
+
+
+ADD_N = Operator(
+    "AddN",
+    "add_n",
+    (Port("x", many=True),),
+    (Port("y"),),
+    with_int64(offered(*FLOATS, "int32", on_ieee=["bfloat16"], ascend310=True)),
+    add_n_compute,
+    attrs=(Attr("N", int, counts="x", used=False),),
+    error=Bound(float32=4, half=0.7, cancels=True),
+)
+add_n = entry(ADD_N)

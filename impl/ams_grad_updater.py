@@ -1,0 +1,84 @@
+"""AmsGradUpdater: DL4J's AMSGrad, which returns the update and keeps no weights."""
+
+from __future__ import annotations
+
+import math
+
+from .apply_adam_d import corrected_rate
+from .apply_adam_with_amsgrad_d import amsgrad_step
+from .common.call import Call
+from .common.declaration import Attr, Operator, Port, scalar
+from .common.entry import entry
+from .common.optimizer import all_floats, rounding
+from .common.vector import Vec, clamp, exp, is_positive, log, where
+
+_LARGEST = (2 - 2.0**-23) * 2.0**127
+
+
+def _one_minus_power(beta: Vec, steps: int) -> Vec:
+    """1 - beta^steps, as -expm1(steps * ln|beta|): the plain difference cancels for a beta near 1."""
+    exponent = log(abs(beta)) * steps
+    near = clamp(exponent, -1, 1)
+    series = near * (1 / math.factorial(11))
+    for order in range(10, 0, -1):
+        series = (series + 1 / math.factorial(order)) * near
+    # The two exponentials are equal wherever the series covers the whole exponent.
+    result = (exp(near) - exp(exponent)) - series
+    negative_power = is_positive(-beta) * (steps % 2)
+    return result * (1 - 2 * negative_power) + 2 * negative_power
+
+
+def ams_grad_updater_compute(
+    gradient: Vec,
+    state_v: Vec,
+    state_m: Vec,
+    state_h: Vec,
+    lr: Vec,
+    beta1: Vec,
+    beta2: Vec,
+    epsilon: Vec,
+    *,
+    iteration: int,
+) -> tuple[Vec, Vec, Vec, Vec]:
+    """t = iteration + 1
+    a = lr * sqrt(1 - beta2^t) / (1 - beta1^t), or epsilon if that is 0, inf or NaN
+    m' = beta1*state_m + (1-beta1)*gradient
+    v' = beta2*state_v + (1-beta2)*gradient^2
+    h' = max(state_h, v')
+    update = a*m' / (sqrt(h') + epsilon)
+    """
+    rate = corrected_rate(lr, _one_minus_power(beta1, iteration + 1), _one_minus_power(beta2, iteration + 1))
+    # The saturating chips give the largest number for inf, and 0 for NaN.
+    rate = where(abs(rate), "lt", _LARGEST, rate, 0)
+    rate = where(abs(rate), "gt", 0, rate, epsilon)
+    update, m, v, h = amsgrad_step(state_m, state_v, state_h, rate, beta1, beta2, epsilon, gradient)
+    return update, v, m, h
+
+
+def _check(call: Call) -> None:
+    if call.attrs["iteration"] < 0:
+        raise ValueError(f"iteration counts from 0, but is {call.attrs['iteration']}")
+
+
+AMS_GRAD_UPDATER = Operator(
+    "AmsGradUpdater",
+    "ams_grad_updater",
+    (
+        Port("gradient", special=(0.0,)),
+        Port("state_v", typical=(0.01, 4.0), special=(0.0,)),
+        Port("state_m"),
+        Port("state_h", typical=(0.01, 4.0), special=(0.0,)),
+        scalar("lr", 1e-3, 0.5, dtype="float32", special=(0.0,)),
+        scalar("beta1", 0.8, 0.95, dtype="float32", special=(0.0, 1.0)),
+        scalar("beta2", 0.9, 0.9999, dtype="float32", special=(0.0, 1.0)),
+        scalar("epsilon", 1e-8, 1e-3, dtype="float32"),
+    ),
+    (Port("update"), Port("state_v_out"), Port("state_m_out"), Port("state_h_out")),
+    all_floats(),
+    ams_grad_updater_compute,
+    attrs=(Attr("iteration", int, 0, samples=(1, 9, 1000, 10**9)),),
+    error=rounding(12),
+    check=_check,
+    empty_skips_checks=True,
+)
+ams_grad_updater = entry(AMS_GRAD_UPDATER)

@@ -1,0 +1,28 @@
+"""ApplyAdadelta and its D twin."""
+
+from __future__ import annotations
+
+from .common.declaration import plain_twin
+from .common.entry import entry
+from .common.optimizer import EPSILON, GRAD, LR, RHO, VAR, optimizer, squares
+from .common.rules import average_square, descend
+from .common.vector import Vec, sqrt
+
+
+def apply_adadelta_d_compute(
+    var: Vec, accum: Vec, accum_update: Vec, lr: Vec, rho: Vec, epsilon: Vec, grad: Vec
+) -> tuple[Vec, Vec, Vec]:
+    """accum' = rho*accum + (1-rho)*grad^2
+    u = grad * sqrt(accum_update + epsilon) / sqrt(accum' + epsilon)
+    var' = var - lr*u
+    accum_update' = rho*accum_update + (1-rho)*u^2
+    """
+    accum = average_square(accum, rho, grad)
+    update = grad / sqrt(accum + epsilon) * sqrt(accum_update + epsilon)
+    return descend(var, lr, update), accum, average_square(accum_update, rho, update)
+
+
+INPUTS = (VAR, squares("accum"), squares("accum_update"), LR, RHO, EPSILON, GRAD)
+APPLY_ADADELTA_D = optimizer("ApplyAdadeltaD", "apply_adadelta_d", INPUTS, apply_adadelta_d_compute, ulp=12)
+APPLY_ADADELTA = plain_twin(APPLY_ADADELTA_D)
+apply_adadelta_d = entry(APPLY_ADADELTA_D)

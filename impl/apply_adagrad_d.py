@@ -1,0 +1,30 @@
+"""ApplyAdagrad and its D twin."""
+
+from __future__ import annotations
+
+from .common.declaration import USE_LOCKING, Attr, plain_twin
+from .common.entry import entry
+from .common.optimizer import GRAD, LR, VAR, optimizer, squares
+from .common.vector import Vec, sqrt
+
+
+def apply_adagrad_d_compute(var: Vec, accum: Vec, lr: Vec, grad: Vec, *, update_slots: bool) -> tuple[Vec, Vec]:
+    """accum' = accum + grad^2, or accum without update_slots
+    var' = var - lr*grad / sqrt(accum')
+    """
+    if update_slots:
+        accum = accum + grad * grad
+    return var - lr * grad / sqrt(accum), accum
+
+
+INPUTS = (VAR, squares("accum"), LR, GRAD)
+APPLY_ADAGRAD_D = optimizer(
+    "ApplyAdagradD",
+    "apply_adagrad_d",
+    INPUTS,
+    apply_adagrad_d_compute,
+    (Attr("update_slots", bool, True), USE_LOCKING),
+    ulp=6,
+)
+APPLY_ADAGRAD = plain_twin(APPLY_ADAGRAD_D)
+apply_adagrad_d = entry(APPLY_ADAGRAD_D)

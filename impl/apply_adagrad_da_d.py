@@ -1,0 +1,28 @@
+"""ApplyAdagradDA (dual averaging) and its D twin."""
+
+from __future__ import annotations
+
+from .common.declaration import offered, plain_twin, scalar, state
+from .common.entry import entry
+from .common.optimizer import GRAD, L1, L2, LR, VAR, optimizer, squares
+from .common.rules import shrink
+from .common.vector import Vec, maximum, sqrt
+
+
+def apply_adagrad_da_d_compute(
+    var: Vec, total: Vec, total_square: Vec, grad: Vec, lr: Vec, l1: Vec, l2: Vec, global_step: Vec
+) -> tuple[Vec, Vec, Vec]:
+    """A' = A + grad;  S' = S + grad^2, for the two accumulators A and S
+    var' = -lr * shrink(A', l1*T) / (l2*T*lr + sqrt(S')), with T = global_step; the old var is not read
+    shrink(p, t) = sign(p) * max(|p| - t, 0) if l1 > 0, otherwise p
+    """
+    steps = global_step.astype("float32")
+    total, total_square = total + grad, total_square + grad * grad
+    return -lr * shrink(total, maximum(l1, 0) * steps) / (l2 * steps * lr + sqrt(total_square)), total, total_square
+
+
+GLOBAL_STEP = scalar("global_step", 1, 4, dtype=offered("int32", on_ieee=["int64"]), special=(0, 100000))
+INPUTS = (VAR, state("gradient_accumulator"), squares("gradient_squared_accumulator"), GRAD, LR, L1, L2, GLOBAL_STEP)
+APPLY_ADAGRAD_DA_D = optimizer("ApplyAdagradDAD", "apply_adagrad_da_d", INPUTS, apply_adagrad_da_d_compute, ulp=8)
+APPLY_ADAGRAD_DA = plain_twin(APPLY_ADAGRAD_DA_D)
+apply_adagrad_da_d = entry(APPLY_ADAGRAD_DA_D)

@@ -1,0 +1,55 @@
+"""ApplyFtrl and its D twin."""
+
+from __future__ import annotations
+
+from typing import Callable
+
+from .common.declaration import plain_twin, scalar, state
+from .common.entry import entry
+from .common.optimizer import GRAD, L1, L2, LR, VAR, optimizer, squares
+from .common.rules import shrink
+from .common.vector import Vec, clamp, exp, log, sign, where
+
+
+def _power(exponent: Vec) -> Callable[[Vec], Vec]:
+    """a -> a^exponent. For the exponent 0 the base is pinned to 1, since 0 * ln(0) and 0 * ln(inf) are NaN."""
+    slack = abs(sign(exponent)) * 2.0**127 * 4  # 0, or an overflow
+    low, high = 1 - slack, 1 + slack
+    return lambda base: exp(exponent * log(clamp(base, low, high)))
+
+
+def ftrl(
+    var: Vec,
+    accum: Vec,
+    linear: Vec,
+    grad: Vec,
+    lr: Vec,
+    l1: Vec,
+    l2: Vec,
+    lr_power: Vec,
+    l2_shrinkage: Vec | None = None,
+) -> tuple[Vec, Vec, Vec]:
+    """The new var, accum and linear."""
+    power, inverse_lr = _power(-lr_power), 1 / lr
+    new_accum = accum + grad * grad
+    new_power = power(new_accum)
+    pull = (power(accum) - new_power) * inverse_lr
+    linear = linear + grad + (pull if l2_shrinkage is None else pull + 2 * l2_shrinkage) * var
+    excess = shrink(linear, l1)
+    return where(excess, "ne", 0, excess / (new_power * -inverse_lr - 2 * l2), 0), new_accum, linear
+
+
+def apply_ftrl_d_compute(
+    var: Vec, accum: Vec, linear: Vec, grad: Vec, lr: Vec, l1: Vec, l2: Vec, lr_power: Vec
+) -> tuple[Vec, Vec, Vec]:
+    """accum' = accum + grad^2
+    linear' = linear + grad - (P(accum') - P(accum)) / lr * var, with P(a) = a^(-lr_power) and lr_power <= 0
+    var' = (l1*sign(linear') - linear') / (P(accum')/lr + 2*l2) where |linear'| > l1, elsewhere 0
+    """
+    return ftrl(var, accum, linear, grad, lr, l1, l2, lr_power)
+
+
+INPUTS = (VAR, squares("accum"), state("linear"), GRAD, LR, L1, L2, scalar("lr_power", -1, -0.1, special=(0.0, -0.5)))
+APPLY_FTRL_D = optimizer("ApplyFtrlD", "apply_ftrl_d", INPUTS, apply_ftrl_d_compute, ulp=16)
+APPLY_FTRL = plain_twin(APPLY_FTRL_D)
+apply_ftrl_d = entry(APPLY_FTRL_D)

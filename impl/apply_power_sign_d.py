@@ -1,0 +1,26 @@
+"""ApplyPowerSign and its D twin."""
+
+from __future__ import annotations
+
+from .apply_add_sign_d import BETA, SIGN_DECAY
+from .common.declaration import plain_twin, scalar, state
+from .common.entry import entry
+from .common.optimizer import GRAD, LR, VAR, optimizer
+from .common.rules import average
+from .common.vector import Vec, exp, sign
+
+
+def apply_power_sign_d_compute(
+    var: Vec, m: Vec, lr: Vec, logbase: Vec, sign_decay: Vec, beta: Vec, grad: Vec
+) -> tuple[Vec, Vec]:
+    """m' = beta*m + (1-beta)*grad
+    var' = var - lr * exp(logbase*sign_decay*sign(grad)*sign(m')) * grad
+    """
+    m = average(m, beta, grad)
+    return var - lr * exp(logbase * sign_decay * sign(grad) * sign(m)) * grad, m
+
+
+INPUTS = (VAR, state("m", special=(0.0,)), LR, scalar("logbase", 0.5, 1.5), SIGN_DECAY, BETA, GRAD)
+APPLY_POWER_SIGN_D = optimizer("ApplyPowerSignD", "apply_power_sign_d", INPUTS, apply_power_sign_d_compute, ulp=6)
+APPLY_POWER_SIGN = plain_twin(APPLY_POWER_SIGN_D)
+apply_power_sign_d = entry(APPLY_POWER_SIGN_D)

@@ -1,0 +1,28 @@
+"""ApproximateEqual."""
+
+from __future__ import annotations
+
+from .common.cann import dsl, soc_family
+from .common.declaration import ASCEND_310, FLOATS, Attr, Operator, Port, offered
+from .common.entry import entry
+from .common.vector import Vec, amplified
+
+
+def approximate_equal_compute(x1: Vec, x2: Vec, *, tolerance: float) -> Vec:
+    """y = |x1 - x2| <= tolerance, in float32; false where the difference is NaN"""
+    distance = abs(x1 - x2)
+    if soc_family() == ASCEND_310:  # compares in float16 alone, which keeps the sign of an amplified excess
+        distance, tolerance = amplified(distance - tolerance).astype("float16"), 0
+    return distance.holding(dsl.vcmp(distance.tensor, tolerance, "le"))
+
+
+APPROXIMATE_EQUAL = Operator(
+    "ApproximateEqual",
+    "approximate_equal",
+    (Port("x1"), Port("x2")),
+    (Port("y", dtype="bool"),),
+    offered(*FLOATS, ascend310=True),
+    approximate_equal_compute,
+    attrs=(Attr("tolerance", float, 1e-5, samples=(0.0, 2.0)),),
+)
+approximate_equal = entry(APPROXIMATE_EQUAL)

@@ -1,0 +1,73 @@
+"""What the declarations of the dense optimizers share."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+from typing import Any, Callable, Sequence
+
+from .declaration import (
+    FLOATS,
+    USE_LOCKING,
+    Attr,
+    Bound,
+    Dtypes,
+    Operator,
+    Port,
+    offered,
+    plain_twin,
+    scalar,
+    state,
+    states,
+)
+
+VAR = state("var")
+GRAD = Port("grad", special=(0.0,))
+LR = scalar("lr", 1e-3, 0.5)
+EPSILON = scalar("epsilon", 1e-4, 1e-2)
+MOMENTUM = scalar("momentum", 0.5, 0.99, special=(0.0,))
+RHO = scalar("rho", 0.8, 0.99)
+BETA1, BETA2 = scalar("beta1", 0.8, 0.95, special=(0.0,)), scalar("beta2", 0.9, 0.999)
+BETA1_POWER, BETA2_POWER = scalar("beta1_power", 0.01, 0.9, special=(0.0,)), scalar("beta2_power", 0.01, 0.999)
+L1, L2 = scalar("l1", 0.01, 2, special=(0.0, -0.5)), scalar("l2", 0.01, 2, special=(0.0,))
+USE_NESTEROV = Attr("use_nesterov", bool, False)
+
+
+def squares(name: str) -> Port:
+    """A state that sums or averages squares, and so is never negative."""
+    return state(name, typical=(0.01, 4.0), special=(0.0,))
+
+
+def all_floats(ascend310: bool = False) -> Dtypes:
+    return offered(*FLOATS, on_ieee=["bfloat16"], ascend310=ascend310)
+
+
+def rounding(float32: float) -> Bound:
+    """The bound of an update: its sums can cancel, and 16-bit results are rounded once."""
+    return Bound(float32=float32, half=0.7, cancels=True)
+
+
+def optimizer(
+    ge_type: str,
+    entry: str,
+    inputs: tuple[Port, ...],
+    compute: Callable[..., Any],
+    attrs: Sequence[Attr] = (USE_LOCKING,),
+    ulp: float = 4,
+    ascend310: bool = False,
+) -> Operator:
+    """An optimizer that outputs each of its states, in every float dtype. `ulp` is its float32 error bound."""
+    dtypes = all_floats(ascend310)
+    return Operator(ge_type, entry, inputs, states(inputs), dtypes, compute, attrs=tuple(attrs), error=rounding(ulp))
+
+
+def twins_with_attrs(rule: Operator, **samples: tuple[float, ...]) -> tuple[Operator, Operator]:
+    """The plain type, and a D twin that takes the scalar inputs named in `samples` as required attributes."""
+    inputs = tuple(port for port in rule.inputs if port.name not in samples)
+    attrs = tuple(Attr(name, float, samples=values) for name, values in samples.items())
+
+    @functools.wraps(rule.compute)  # type: ignore[arg-type]
+    def compute(*tensors: Any, **constants: float) -> Any:
+        return rule.compute(**dict(zip((port.name for port in inputs), tensors)), **constants)  # type: ignore[misc]
+
+    return plain_twin(rule), replace(rule, inputs=inputs, attrs=attrs + rule.attrs, compute=compute)

@@ -1,0 +1,132 @@
+"""What the six fake-quant operators share. The order of operations is TensorFlow's, which makes results equal."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, Callable, NamedTuple
+
+from .call import Call, float32
+from .declaration import Attr, Bound, Operator, Port, Shape, offered
+from .exact import divide, floor
+from .vector import Size, Vec, clamp, is_positive, where
+
+X, GRADIENTS = Port("x", typical=(-8.0, 8.0), special=(0.0,)), Port("gradients")
+_GRID_ATTRS = (Attr("num_bits", int, 8, samples=(2, 5, 16)), Attr("narrow_range", bool, False))
+_RANGE_ATTRS = (Attr("min", float, -6.0, samples=(-0.1, 1.5)), Attr("max", float, 6.0, samples=(2.7,)))
+
+
+class Grid(NamedTuple):
+    """The levels of a quantizer, `scale` apart from `low` to `high`. Each field is a Vec or a constant."""
+
+    low: Any
+    high: Any
+    scale: Any
+    inverse_scale: Any
+    #: How many levels lie below 0.
+    zero_point: Any
+    #: 1 where min = max = 0, elsewhere 0. There the grid is the single level 0.
+    collapsed: Any
+
+
+def nudged_grid(
+    low: Vec,
+    high: Vec,
+    *,
+    num_bits: int,
+    narrow_range: bool,
+    divide: Callable[[Vec, Vec], Vec] = divide,
+    floor: Callable[[Vec], Vec] = floor,
+) -> Grid:
+    """The grid over [low, high], shifted until 0 is one of its levels."""
+    first, last = int(narrow_range), 2**num_bits - 1
+    width, steps = high - low, low.matching(last - first)
+    collapsed = 1 - is_positive(width)
+    scale = divide(width, steps)
+    zero = clamp(first - divide(low, scale + collapsed), first, last)
+    zero = floor(zero * 2) - floor(zero)  # halves go up; adding 0.5 would also carry the number just below one
+    inverse_scale = divide(steps, width + collapsed)
+    return Grid((first - zero) * scale, (last - zero) * scale, scale, inverse_scale, zero - first, collapsed)
+
+
+class _Single(float):
+    dtype = "float32"
+
+
+class _HostUnit:
+    """Computes in float32 while the kernel is being built."""
+
+    def issue(self, name: str, *operands: float) -> _Single:
+        functions: dict[str, Any] = {"div": operator.truediv, "max": max, "min": min, "floor": math.floor}
+        name = name[1:].rstrip("s")
+        return self.constant((functions.get(name) or getattr(operator, name))(*operands))
+
+    def constant(self, value: float, dtype: str = "float32") -> _Single:
+        return _Single(float32(value))
+
+    def spread(self, value: _Single, like: _Single) -> _Single:
+        return value
+
+
+def fixed_grid(*, min: float, max: float, **attrs: Any) -> Grid:
+    """The grid of a range that attributes give, as constants."""
+    host = _HostUnit()
+    low, high = (Vec(host.constant(limit), Size.SCALAR, host) for limit in (min, max))
+    grid = nudged_grid(low, high, divide=operator.truediv, floor=lambda x: x.apply("vfloor"), **attrs)
+    return Grid(*(float(field.tensor) for field in grid))
+
+
+def quantize(x: Vec, grid: Grid, *, by_division: bool = False) -> Vec:
+    """The nearest level. Dividing by the scale and multiplying by its inverse differ near a tie."""
+    offset = clamp(x, grid.low, grid.high) - grid.low
+    level = divide(offset, grid.scale + grid.collapsed) if by_division else offset * grid.inverse_scale
+    return floor((level - grid.zero_point) + 0.5) * grid.scale
+
+
+def gradient_terms(gradients: Vec, x: Vec, grid: Grid, *, chained: bool) -> tuple[Vec, Vec, Vec]:
+    """The gradient for x, and the terms of the sums for min and max, which with `chained` descend from it."""
+    # A collapsed grid has nothing below or above it, and passes every gradient on.
+    reach = grid.collapsed * 2.0**127 * 4
+    low, high, outside = grid.low - reach, grid.high + reach, gradients * grid.collapsed
+    passed = where(clamp(x, low, high), "eq", x, gradients, outside)
+    # Not a constant: a gradient of inf or NaN shows in both sums, as in TensorFlow.
+    zero = (passed if chained else gradients) * 0
+    return passed, where(x, "lt", low, gradients, zero), where(x, "gt", high, gradients, zero)
+
+
+def _check(call: Call) -> None:
+    attrs = call.attrs
+    if not 2 <= attrs["num_bits"] <= 16:
+        raise ValueError(f"num_bits must be from 2 to 16, but is {attrs['num_bits']}")
+    if "min" in attrs:
+        given = f"min is {attrs['min']:.8g} and max is {attrs['max']:.8g}"
+        if attrs["min"] >= attrs["max"]:
+            raise ValueError(f"min must be less than max, but {given}")
+        if not 2.0**-110 < attrs["max"] - attrs["min"] < 2.0**127:
+            raise ValueError(f"float32 cannot hold the levels of this range: {given}")
+
+
+def fake_quant(
+    ge_type: str, entry: str, compute: Callable[..., Any], limits: Shape | None = None, gradient: bool = False
+) -> Operator:
+    """One of the six. `limits` is the shape of the inputs min and max; without it they are attributes."""
+    inputs: tuple[Port, ...] = (GRADIENTS, X) if gradient else (X,)
+    outputs: tuple[Port, ...] = (Port("y"),)
+    if limits:
+        inputs += (Port("min", limits, typical=(-6.0, -0.1), special=(0.0,)), Port("max", limits, typical=(0.1, 6.0)))
+    reduces = gradient and limits is not None
+    if reduces:
+        sums = (Port(f"backprops_wrt_{port.name}", port.shape, like=port.name) for port in inputs[2:])
+        outputs = (Port("backprops_wrt_x"), *sums)
+    return Operator(
+        ge_type,
+        entry,
+        inputs,
+        outputs,
+        offered("float32", ascend310=not gradient),
+        compute,
+        attrs=_GRID_ATTRS if limits else _RANGE_ATTRS + _GRID_ATTRS,
+        error=Bound(float32=16, cancels=True) if reduces else Bound(float32=0),
+        check=_check,
+        reduces=reduces,
+    )

@@ -1,0 +1,59 @@
+"""The update rules that several operators share. They run on DSL tensors and on TIK tiles alike."""
+
+from __future__ import annotations
+
+from .exact import divide, square_root
+from .vector import Operand, Vec, axpy, clamp, is_positive, maximum, sign, sqrt
+
+
+def descend(var: Vec, rate: Vec, grad: Vec) -> Vec:
+    """The plain SGD step."""
+    return var - rate * grad
+
+
+def average(mean: Vec, decay: Operand, value: Vec) -> Vec:
+    """An exponential moving average."""
+    return axpy(decay, mean, (1 - decay) * value)
+
+
+def average_square(mean: Vec, decay: Operand, value: Vec) -> Vec:
+    """The moving average of value^2. The weight is applied first, so the square alone cannot overflow."""
+    return axpy(decay, mean, (1 - decay) * value * value)
+
+
+def shrink(x: Vec, threshold: Vec, scale: Vec | None = None) -> Vec:
+    """sign(x) * max(|x| - t, 0), where t is the scalar `threshold`, times |scale| if that is given.
+
+    `scale` must have the sign of `threshold`.
+    """
+    # Under a negative threshold every x but 0 moves outward by |t|: a huge negative gain saturates the clamp.
+    gain = is_positive(-threshold) * -(2.0**127) + 1
+    high = abs(threshold) if scale is None else threshold * scale
+    return x - clamp(gain * x, -high, high)
+
+
+def proximal_adagrad(var: Vec, accum: Vec, lr: Vec, l1: Vec, l2: Vec, grad: Vec) -> tuple[Vec, Vec]:
+    """The new var and accum."""
+    accum = accum + grad * grad
+    rate = lr / sqrt(accum)
+    return shrink(var - rate * grad, sign(lr) * maximum(l1, 0), rate) / (1 + rate * l2), accum
+
+
+def lars_coefficient(
+    w_square_sum: Vec,
+    g_square_sum: Vec,
+    weight_decay: Vec,
+    learning_rate: Vec,
+    *,
+    hyperpara: float,
+    epsilon: float,
+    use_clip: bool,
+) -> Vec:
+    """The layer's trust ratio. Every operand is a scalar."""
+    w_norm, g_norm = square_root(w_square_sum), square_root(g_square_sum)
+    ratio = divide(hyperpara * w_norm, g_norm + weight_decay * w_norm + epsilon)
+    return clamp(divide(ratio, learning_rate), 0, 1) if use_clip else ratio
+
+
+def lars_update(w: Vec, g: Vec, weight_decay: Vec, coefficient: Vec) -> Vec:
+    return coefficient * (g + weight_decay * w)

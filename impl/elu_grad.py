@@ -1,0 +1,30 @@
+"""EluGrad."""
+
+from __future__ import annotations
+
+from .common.cann import soc_family
+from .common.declaration import FLOATS, IEEE_FAMILIES, Bound, Operator, Port, offered
+from .common.entry import entry
+from .common.integers import computable
+from .common.vector import Vec, minimum, where
+
+
+def elu_grad_compute(grads: Vec, activations: Vec) -> Vec:
+    """y = grads * (activations + 1) where activations < 0, elsewhere grads"""
+    activations = computable(activations)
+    # A minimum is cheaper than a select, but would pass a NaN on where the SoC has one.
+    negative = where(activations, "lt", 0, activations, 0) if soc_family() in IEEE_FAMILIES else minimum(activations, 0)
+    return grads.astype("float32") * (negative.astype("float32") + 1)
+
+
+ELU_GRAD = Operator(
+    "EluGrad",
+    "elu_grad",
+    (Port("grads"), Port("activations", typical=(-1.0, 2.0), special=(0.0, -1.0))),
+    (Port("y"),),
+    offered(*FLOATS, on_ieee=["bfloat16"], ascend310=True),
+    elu_grad_compute,
+    error=Bound(float32=1.5, half=0.51),
+    widen=False,
+)
+elu_grad = entry(ELU_GRAD)

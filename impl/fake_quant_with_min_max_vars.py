@@ -1,0 +1,21 @@
+"""FakeQuantWithMinMaxVars."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .common.declaration import Shape
+from .common.entry import entry
+from .common.quantization import fake_quant, nudged_grid, quantize
+from .common.vector import Vec
+
+
+def fake_quant_with_min_max_vars_compute(x: Vec, low: Vec, high: Vec, **attrs: Any) -> Vec:
+    """y = x quantized as by FakeQuantWithMinMaxArgs, or 0 if min = max = 0"""
+    return quantize(x, nudged_grid(low, high, **attrs), by_division=True)
+
+
+FAKE_QUANT_WITH_MIN_MAX_VARS = fake_quant(
+    "FakeQuantWithMinMaxVars", "fake_quant_with_min_max_vars", fake_quant_with_min_max_vars_compute, Shape.SCALAR
+)
+fake_quant_with_min_max_vars = entry(FAKE_QUANT_WITH_MIN_MAX_VARS)

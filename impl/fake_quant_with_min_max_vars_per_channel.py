@@ -1,0 +1,24 @@
+"""FakeQuantWithMinMaxVarsPerChannel."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .common.declaration import Shape
+from .common.entry import entry
+from .common.quantization import fake_quant, nudged_grid, quantize
+from .common.vector import Vec
+
+
+def fake_quant_with_min_max_vars_per_channel_compute(x: Vec, low: Vec, high: Vec, **attrs: Any) -> Vec:
+    """y[..., c] = x[..., c] quantized over [min[c], max[c]] as by FakeQuantWithMinMaxArgs, or 0 if both are 0"""
+    return quantize(x, nudged_grid(low, high, **attrs))
+
+
+FAKE_QUANT_WITH_MIN_MAX_VARS_PER_CHANNEL = fake_quant(
+    "FakeQuantWithMinMaxVarsPerChannel",
+    "fake_quant_with_min_max_vars_per_channel",
+    fake_quant_with_min_max_vars_per_channel_compute,
+    Shape.CHANNELS,
+)
+fake_quant_with_min_max_vars_per_channel = entry(FAKE_QUANT_WITH_MIN_MAX_VARS_PER_CHANNEL)

@@ -1,0 +1,46 @@
+"""LarsV2Update: the LARS gradient, from sums of squares that the graph has already taken."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .common.declaration import Attr, Operator, Port, offered, scalar
+from .common.entry import entry
+from .common.optimizer import rounding
+from .common.rules import lars_coefficient, lars_update
+from .common.vector import Vec
+
+
+def lars_v2_update_compute(
+    w: Vec, g: Vec, w_square_sum: Vec, g_square_sum: Vec, weight_decay: Vec, learning_rate: Vec, **attrs: Any
+) -> Vec:
+    """W = sqrt(w_square_sum);  G = sqrt(g_square_sum)
+    c = hyperpara*W / (G + weight_decay*W + epsilon); with use_clip, max(min(c/learning_rate, 1), 0)
+    g_new = c * (g + weight_decay*w)
+    """
+    coefficient = lars_coefficient(w_square_sum, g_square_sum, weight_decay, learning_rate, **attrs)
+    return lars_update(w, g, weight_decay, coefficient)
+
+
+LARS_V2_UPDATE = Operator(
+    "LarsV2Update",
+    "lars_v2_update",
+    (
+        Port("w"),
+        Port("g"),
+        scalar("w_square_sum", 0.1, 1000, special=(0.0,)),
+        scalar("g_square_sum", 0.1, 1000, special=(0.0,)),
+        scalar("weight_decay", 1e-4, 0.1, special=(0.0,)),
+        scalar("learning_rate", 1e-4, 0.01),
+    ),
+    (Port("g_new"),),
+    offered("float32", ascend310=True),
+    lars_v2_update_compute,
+    attrs=(
+        Attr("hyperpara", float, 0.001, samples=(0.02,)),
+        Attr("epsilon", float, 1e-5, samples=(0.1,)),
+        Attr("use_clip", bool, False),
+    ),
+    error=rounding(8),
+)
+lars_v2_update = entry(LARS_V2_UPDATE)

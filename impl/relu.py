@@ -1,0 +1,28 @@
+"""Relu."""
+
+from __future__ import annotations
+
+from .common.declaration import FLOATS, Bound, Operator, Port, offered
+from .common.entry import entry
+from .common.integers import computable, with_int64
+from .common.vector import Vec, maximum
+
+
+def relu_compute(x: Vec) -> Vec:
+    """y = max(x, 0); NaN stays NaN"""
+    x = computable(x)
+    # The DSL takes vrelu for float16 on every SoC, but not for float32.
+    return x.apply("vrelu") if x.dtype == "float16" else maximum(x, 0)
+
+
+RELU = Operator(
+    "Relu",
+    "relu",
+    (Port("x", special=(0.0,)),),
+    (Port("y"),),
+    with_int64(offered(*FLOATS, "int8", "int32", on_ieee=["bfloat16"], ascend310=True)),
+    relu_compute,
+    error=Bound(0, 0),
+    widen=False,
+)
+relu = entry(RELU)

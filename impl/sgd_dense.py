@@ -1,0 +1,47 @@
+"""SgdDense, Paddle's SGD, and SgdDenseMaster, its form with float32 master weights."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .common.declaration import Operator, Port, scalar
+from .common.entry import entry
+from .common.optimizer import GRAD, all_floats, rounding
+from .common.rules import descend
+from .common.vector import Vec
+
+
+def sgd_dense_compute(param: Vec, learning_rate: Vec, grad: Vec) -> Vec:
+    """param_out = param - learning_rate*grad"""
+    return descend(param, learning_rate, grad)
+
+
+def sgd_dense_master_compute(param: Vec, learning_rate: Vec, grad: Vec, master_param: Vec) -> tuple[Vec, Vec]:
+    """master_param_out = master_param - learning_rate*grad
+    param_out = master_param_out, rounded to the dtype of param, which is not read
+    """
+    master_param = descend(master_param, learning_rate, grad)
+    return master_param, master_param
+
+
+INPUTS = (Port("param"), scalar("learning_rate", 1e-3, 0.5, dtype="float32"), GRAD)
+SGD_DENSE_MASTER = Operator(
+    "SgdDenseMaster",
+    "sgd_dense_master",
+    (*INPUTS, Port("master_param", dtype="float32")),
+    (Port("param_out"), Port("master_param_out", dtype="float32")),
+    all_floats(ascend310=True),
+    sgd_dense_master_compute,
+    error=rounding(4),
+)
+SGD_DENSE = replace(
+    SGD_DENSE_MASTER,
+    type="SgdDense",
+    entry="sgd_dense",
+    inputs=INPUTS,
+    outputs=SGD_DENSE_MASTER.outputs[:1],
+    compute=sgd_dense_compute,
+    master=SGD_DENSE_MASTER,
+)
+sgd_dense = entry(SGD_DENSE)
+sgd_dense_master = entry(SGD_DENSE_MASTER)
