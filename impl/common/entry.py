@@ -4,43 +4,53 @@ from __future__ import annotations
 
 import inspect
 import re
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 from .builder import build
 from .call import UNKNOWN, UNKNOWN_RANK, Call, Spec, each_tensor, resolve, shapes_agree
-from .cann import compile_mode, is_unified, register, soc_family
+from .cann import compile_mode, is_unified, soc_family
 from .declaration import Operator, Port, Shape
 
 _KERNEL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
 
 
+class Arguments(NamedTuple):
+    """What CANN passes to an entry function, a hook or a fused compute function."""
+
+    inputs: list[Any]
+    outputs: list[Any]
+    attrs: list[Any]
+    kernel_name: Any
+
+
 def entry(operator: Operator) -> Callable[..., None]:
     """`f(*inputs, *results, *attributes, kernel_name)`: checks its arguments, then builds. Raises RuntimeError."""
-    signature = _signature(operator)
-    ports = len(operator.inputs) + len(_written_ports(operator))
 
     def function(*args: Any, **kwargs: Any) -> None:
         try:
-            bound = signature.bind(*args, **kwargs)
-            bound.apply_defaults()
-            *values, kernel_name = bound.arguments.values()
-            inputs, outputs = values[: len(operator.inputs)], values[len(operator.inputs) : ports]
-            call = _checked_call(operator, inputs, outputs, values[ports:], kernel_name)
+            given = bind(operator, args, kwargs)
+            call = checked_call(operator, given)
         except (TypeError, ValueError) as error:
             prefix = f"{operator.entry}: "
             raise RuntimeError(str(error) if str(error).startswith(prefix) else prefix + str(error)) from None
         if operator.program:
-            operator.program(call, kernel_name)
+            operator.program(call, given.kernel_name)
         else:
-            descriptions = [description for _, description in each_tensor(operator.inputs, inputs)]
-            # Registers when called, not when imported: a module that is imported for its rule displaces no built-in.
-            builder = register.register_operator(operator.type)(build) if is_unified() else build
-            builder(call, descriptions, kernel_name)
+            build(call, [tensor for _, tensor in each_tensor(operator.inputs, given.inputs)], given.kernel_name)
 
     function.__name__ = function.__qualname__ = operator.entry
     function.__doc__ = f"Build the {operator.type} kernel."
-    function.__signature__ = signature  # type: ignore[attr-defined]
+    vars(function).update(__signature__=_signature(operator), operator=operator)
     return function
+
+
+def bind(operator: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
+    bound = _signature(operator).bind(*args, **kwargs)
+    bound.apply_defaults()
+    *values, kernel_name = bound.arguments.values()
+    inputs = len(operator.inputs)
+    ports = inputs + len(_written_ports(operator))
+    return Arguments(values[:inputs], values[inputs:ports], values[ports:], kernel_name)
 
 
 def _written_ports(operator: Operator) -> tuple[Port, ...]:
@@ -58,16 +68,28 @@ def _signature(operator: Operator) -> inspect.Signature:
     return inspect.Signature([*map(parameter, inputs + outputs), *attrs, parameter("kernel_name", operator.entry)])
 
 
-def _checked_call(
-    operator: Operator, inputs: Sequence[Any], outputs: Sequence[Any], attrs: Sequence[Any], kernel_name: Any
-) -> Call:
+def resolve_inputs(operator: Operator, inputs: Sequence[Any], attrs: Sequence[Any]) -> Call:
+    """Check CANN's input dicts and attribute values against the declaration."""
+    for attr, value in zip(operator.attrs, attrs):
+        # A build that is to serve every value passes None. The default would give a wrong kernel without a word.
+        if value is None and attr.used and not attr.counts:
+            raise ValueError(f"the attribute {attr.name} is None, but this kernel needs its value when it is built")
+    specs = [_input_spec(port, given) for port, given in zip(operator.inputs, inputs)]
+    return resolve(operator, soc_family(), specs, {attr.name: value for attr, value in zip(operator.attrs, attrs)})
+
+
+def checked_call(operator: Operator, arguments: Arguments) -> Call:
+    """Check everything that a build in the current mode needs. Raises TypeError or ValueError."""
+    kernel_name = arguments.kernel_name
     if not isinstance(kernel_name, str) or not _KERNEL_NAME.fullmatch(kernel_name):
         raise ValueError(f"kernel_name must be a C identifier of at most 200 characters, but is {kernel_name!r}")
     if is_unified() and not operator.is_dynamic(soc_family()):
         raise ValueError(f"on {soc_family()} this kernel builds in classic mode only, not in {compile_mode()} mode")
-    specs = [_input_spec(port, given) for port, given in zip(operator.inputs, inputs)]
-    call = resolve(operator, soc_family(), specs, {attr.name: value for attr, value in zip(operator.attrs, attrs)})
-    for port, wanted, given in zip(operator.results, call.results, outputs):
+    call = resolve_inputs(operator, arguments.inputs, arguments.attrs)
+    for port, spec in each_tensor(operator.inputs, list(call.inputs.values())):
+        if compile_mode() != "dynamic" and port.shape is not Shape.SCALAR and any(size < 0 for size in spec.shape):
+            raise ValueError(f"{port.name} has the unknown shape {spec.shape}, which needs dynamic mode")
+    for port, wanted, given in zip(operator.results, call.results, arguments.outputs):
         actual = _spec(port, given)
         # CANN hands a bool tensor over as int8.
         if actual.dtype != wanted.dtype and (wanted.dtype, actual.dtype) != ("bool", "int8"):
@@ -99,6 +121,4 @@ def _spec(port: Port, description: Any) -> Spec:
         raise TypeError(f"the shape of {port.name} must be a list or tuple of integers, but is {shape!r}")
     if tuple(shape) != UNKNOWN_RANK and any(size < UNKNOWN for size in shape):
         raise ValueError(f"{port.name} has a negative dimension: {shape}")
-    if compile_mode() != "dynamic" and port.shape is not Shape.SCALAR and any(size < 0 for size in shape):
-        raise ValueError(f"{port.name} has the unknown shape {shape}, which needs dynamic mode")
     return Spec(tuple(shape), dtype.lower())

@@ -1,0 +1,60 @@
+"""The device layouts that a kernel is offered in, for the op-info and for CANN's format hook alike."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import Any, Mapping, Sequence
+
+from .declaration import Operator, Port, Shape
+
+#: The layouts that convolutions and matrix products keep their tensors in. Each pads some axes to whole blocks.
+BLOCKED = ("NC1HWC0", "FRACTAL_Z", "C1HWNCoC0", "FRACTAL_NZ", "NDC1HWC0", "FRACTAL_Z_3D")
+#: Layout -> the rank that it is made from, and the axes that it pads. C1HWNCoC0 is mostly padding at any shape.
+_PADDED_AXES = {"NC1HWC0": (4, "C"), "FRACTAL_Z": (4, "NC"), "NDC1HWC0": (5, "C"), "FRACTAL_Z_3D": (5, "NC")}
+_BLOCK = 16
+
+
+class Layouts(Enum):
+    ANY = "any"
+    UNPADDED = "any that pads nothing"
+    FIXED = "one for each port"
+
+
+def formats_for(operator: Operator, layouts: Layouts, tensors: Sequence[Mapping[str, Any]] = ()) -> tuple[str, ...]:
+    """The formats of the full-size ports. `tensors` are CANN's dicts of those inputs, once there is a node."""
+    if layouts is Layouts.ANY:
+        return ("ND", *BLOCKED)
+    if layouts is Layouts.FIXED:
+        # CANN's prototype infers a bit mask's shape from NC1HWC0, and the gradient reads the bits in that order.
+        return ("NC1HWC0",) if any(port.shape is Shape.BITS for port in operator.outputs) else ("ND",)
+    origins = {(tuple(tensor.get("ori_shape", ())), tensor.get("ori_format", "ND")) for tensor in tensors}
+    return ("ND", *_unpadded(*origins.pop())) if len(origins) == 1 else ("ND",)
+
+
+def _unpadded(shape: tuple[int, ...], axes: str) -> list[str]:
+    """The blocked layouts that only reorder a tensor whose dimensions are named by `axes`, such as NHWC."""
+    whole = [size > 0 and size % _BLOCK == 0 for size in shape]
+    named = dict(zip(axes, whole)) if len(axes) == len(shape) else {}
+    formats = [
+        name for name, (rank, padded) in _PADDED_AXES.items() if len(named) == rank and all(map(named.get, padded))
+    ]
+    return formats + ["FRACTAL_NZ"] * (whole[-2:] == [True, True])
+
+
+def port_columns(operator: Operator, family: str, formats: Sequence[str]) -> dict[str, dict[str, str]]:
+    """input0, ..., output0, ... with comma lists of dtypes and formats. Column k of all ports is one combination."""
+    combinations = [(column, name) for name in formats for column in operator.columns(family)]
+    sections = {}
+    for side, ports in (("input", operator.inputs), ("output", operator.outputs)):
+        for index, port in enumerate(ports):
+            dtypes = ["float" if column[port.name] == "float32" else column[port.name] for column, _ in combinations]
+            section = {"name": port.name, "dtype": ",".join(dtypes)}
+            section["format"] = ",".join(_port_format(port, name) for _, name in combinations)
+            if operator.is_dynamic(family):
+                section["unknownshape_format"] = section["format"]
+            sections[f"{side}{index}"] = section
+    return sections
+
+
+def _port_format(port: Port, full_size: str) -> str:
+    return port.layout or (full_size if port.shape in (Shape.SAME, Shape.BROADCAST) else "ND")

@@ -1,0 +1,117 @@
+"""Enters a kernel in CANN's two tables: entry functions by type, and compute functions for fusion.
+
+Each table is global, holds one function for a name, and is consulted whichever op-info took the node. So the built-in
+registers first, and what replaces it hands every case that is not ours back to it. Only the modules that a package's
+op-info names call this; importing a kernel's own file registers nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from dataclasses import replace
+from typing import Any, Callable
+
+from .builder import trace
+from .call import Call, each_tensor
+from .cann import register
+from .declaration import Operator, Shape
+from .entry import Arguments, bind, checked_call, resolve_inputs
+from .formats import Layouts
+from .hooks import check_layout, full_size
+
+Function = Callable[..., Any]
+
+
+def register_dynamic(operator: Operator, function: Function, layouts: Layouts) -> None:
+    """For the unified scheduler, under the GE type."""
+
+    def check(given: Arguments) -> None:
+        checked_call(operator, given)
+        check_layout(operator, layouts, full_size(operator, given.inputs))
+
+    _import_builtin(f"impl.dynamic.{operator.entry}")
+    builtin = register.get_operator(operator.type)
+    register.register_operator(operator.type)(_shared(operator, function, check, builtin))
+    _register_compute(operator, layouts, operator.type, "dynamic", overrides=builtin is not None)
+
+
+def register_classic(operator: Operator, layouts: Layouts) -> None:
+    """For the classic scheduler, under the entry function's name. CANN finds that function in its module."""
+    if _is_fusable(operator):
+        overrides = _import_builtin(f"impl.{operator.entry}")
+        _register_compute(operator, layouts, operator.entry, "static", overrides)
+
+
+def _import_builtin(module: str) -> bool:
+    """Imported now, it cannot displace us later: CANN imports all its kernels along with the first that it needs."""
+    try:
+        importlib.import_module(module)
+    except ImportError:
+        return False
+    return True
+
+
+def _is_fusable(operator: Operator) -> bool:
+    elementwise = (Shape.SAME, Shape.BROADCAST, Shape.SCALAR)
+    ports = operator.inputs + operator.outputs
+    return operator.compute is not None and not operator.reduces and all(port.shape in elementwise for port in ports)
+
+
+def _register_compute(operator: Operator, layouts: Layouts, name: str, mode: str, overrides: bool) -> None:
+    """A built-in type is fused where CANN would fuse it, and nowhere else."""
+    builtin = register.get_op_compute(name, mode)
+    if not _is_fusable(operator) or (overrides and builtin is None):
+        return
+
+    def check(given: Arguments) -> None:
+        _fused_call(operator, given)
+        same = [tensor for port, tensor in each_tensor(operator.inputs, given.inputs) if port.shape is Shape.SAME]
+        if len({tuple(map(str, tensor.shape)) for tensor in same}) > 1:
+            raise ValueError("the inputs differ in shape")
+        check_layout(operator, layouts, given.outputs[:1])
+
+    def compute(*args: Any, **kwargs: Any) -> Any:
+        return _fuse(operator, bind(operator, args, kwargs))
+
+    support = builtin.if_support_fusion() if builtin else True
+    register.register_op_compute(name, mode, support)(_shared(operator, compute, check, builtin))
+
+
+def _shared(operator: Operator, ours: Function, check: Callable[[Arguments], None], builtin: Any) -> Function:
+    """`ours` where `check` passes, and otherwise the function of the table entry `builtin`."""
+    if builtin is None:
+        return ours
+    theirs = builtin.get_func()
+
+    @functools.wraps(theirs)  # CANN passes impl_mode only if it finds it in the signature
+    def either(*args: Any, **kwargs: Any) -> Any:
+        named = {name: value for name, value in kwargs.items() if name not in ("impl_mode", "options")}
+        try:
+            check(bind(operator, args, named))
+        except (TypeError, ValueError):
+            return theirs(*args, **kwargs)
+        return ours(*args, **named)
+
+    return either
+
+
+def _fused_call(operator: Operator, given: Arguments) -> Call:
+    """Checks dtypes and attributes. In a fusion the inputs are tensors, whose shapes may be symbolic."""
+
+    def described(tensor: Any) -> Any:
+        if isinstance(tensor, (list, tuple)):
+            return [described(item) for item in tensor]
+        return None if tensor is None else {"shape": (1,), "dtype": tensor.dtype}
+
+    return resolve_inputs(operator, [described(tensor) for tensor in given.inputs], given.attrs)
+
+
+def _fuse(operator: Operator, given: Arguments) -> Any:
+    call = _fused_call(operator, given)
+    scalars = [tensor for port, tensor in each_tensor(operator.inputs, given.inputs) if port.shape is Shape.SCALAR]
+    if any([str(size) for size in tensor.shape] != ["1"] for tensor in scalars):
+        # A fusion may give its scalars the rank of the other inputs, or symbolic sizes.
+        operator = replace(operator, inputs=tuple(replace(port, shape=Shape.BROADCAST) for port in operator.inputs))
+    results = trace(operator, given.inputs, [str(spec.dtype) for spec in call.results], call.used_attrs)
+    return results if len(results) > 1 else results[0]

@@ -1,0 +1,56 @@
+"""What CANN asks before it gives a node to a kernel: whether the kernel takes it, and in which layouts."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, Callable, Mapping, Sequence
+
+from .call import UNKNOWN_RANK, each_tensor
+from .cann import soc_family
+from .declaration import Operator, Shape
+from .entry import bind, resolve_inputs
+from .formats import Layouts, formats_for, port_columns
+
+
+def support_check(operator: Operator) -> Callable[..., tuple[bool, str]]:
+    """`check_supported`. A node that the entry function would refuse goes to the built-in, and the graph compiles."""
+
+    def check_supported(*args: Any, **kwargs: Any) -> tuple[bool, str]:
+        try:
+            given = bind(operator, args, kwargs)
+            inputs = given.inputs
+            if any(port.shape is Shape.BITS for port in operator.outputs):
+                # Layouts are chosen later, and NC1HWC0 fills whole bytes whatever the shape is now.
+                inputs = [{**tensor, "shape": UNKNOWN_RANK} for tensor in inputs]
+            resolve_inputs(operator, inputs, given.attrs)
+        except (TypeError, ValueError) as error:
+            return False, str(error)
+        return True, ""
+
+    return check_supported
+
+
+def format_selector(operator: Operator) -> Callable[..., str]:
+    """`op_select_format`, for a kernel that would spoil padding or be spoilt by it."""
+
+    def op_select_format(*args: Any, **kwargs: Any) -> str:
+        formats = formats_for(operator, Layouts.UNPADDED, full_size(operator, bind(operator, args, kwargs).inputs))
+        return json.dumps(port_columns(operator, soc_family(), formats))
+
+    return op_select_format
+
+
+def full_size(operator: Operator, inputs: Sequence[Any]) -> list[Any]:
+    """The inputs that take the node's layout."""
+    return [
+        given for port, given in each_tensor(operator.inputs, inputs) if port.shape in (Shape.SAME, Shape.BROADCAST)
+    ]
+
+
+def check_layout(operator: Operator, layouts: Layouts, tensors: Sequence[Mapping[str, Any]]) -> None:
+    """Raise ValueError if one of the full-size `tensors` has a layout that the op-info does not offer."""
+    offered = formats_for(operator, layouts, tensors)
+    for tensor in tensors:
+        layout = tensor.get("format", "ND")
+        if layout not in offered and layout != tensor.get("ori_format", "ND"):
+            raise ValueError(f"{operator.entry}: the format {layout} is not offered for this shape")
