@@ -49,7 +49,9 @@ _MEMBERS: dict[str, dict[str, Any]] = {
     "tbe.common.context": _pick(platform, "get_context"),
     "tbe.common.context.op_context": _pick(platform, "get_context OpContext"),
     "tbe.common.buildcfg": _pick(platform, "build_config"),
-    "tbe.common.register": _pick(register, "register_operator register_op_compute register_param_generalization"),
+    "tbe.common.register": _pick(
+        register, "register_operator register_op_compute register_param_generalization get_operator get_op_compute"
+    ),
     "tbe.common.utils.shape_util": _pick(shape_util, " ".join(shape_util.__all__)),
     "te.lang.cce": legacy.FUNCTIONS,
     "te.platform": _PLATFORM,

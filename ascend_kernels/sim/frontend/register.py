@@ -1,10 +1,10 @@
-"""`tbe.common.register`. Nothing looks an operator up here, so the decorators keep only their effect on a call."""
+"""`tbe.common.register`: global tables in which a later registration replaces an earlier one."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..session import Refusal, current
 from . import casts
@@ -12,6 +12,29 @@ from .composites import cast_to
 from .tensor import Tensor
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class Registered(NamedTuple):
+    function: Callable[..., Any]
+    support_fusion: Any = False
+
+    def get_func(self) -> Callable[..., Any]:
+        return self.function
+
+    def if_support_fusion(self) -> Any:
+        return self.support_fusion
+
+
+OPERATORS: dict[str, Registered] = {}
+COMPUTES: dict[tuple[str, str], Registered] = {}
+
+
+def get_operator(op_type: str) -> Registered | None:
+    return OPERATORS.get(op_type)
+
+
+def get_op_compute(op_type: str, op_mode: str = "dynamic") -> Registered | None:
+    return COMPUTES.get((op_type, op_mode))
 
 
 def _unchanged(op_type: Any) -> Decorator:
@@ -34,6 +57,7 @@ def register_operator(op_type: str, pattern: Any = None, trans_bool_to_s8: bool 
             session.op_type = session.op_type or op_type
             return function(*args, **kwargs)
 
+        OPERATORS[op_type] = Registered(wrapper)
         return wrapper
 
     return decorate
@@ -41,7 +65,13 @@ def register_operator(op_type: str, pattern: Any = None, trans_bool_to_s8: bool 
 
 def register_op_compute(op_type: str, op_mode: str = "dynamic", support_fusion: Any = True, **kwargs: Any) -> Decorator:
     unchanged = _unchanged(op_type)
-    return _in_float32 if "support_bfp16" in kwargs else unchanged
+
+    def decorate(compute: Callable[..., Any]) -> Callable[..., Any]:
+        wrapped = (_in_float32 if "support_bfp16" in kwargs else unchanged)(compute)
+        COMPUTES[op_type, op_mode] = Registered(wrapped, support_fusion)
+        return wrapped
+
+    return decorate
 
 
 def _in_float32(compute: Callable[..., Any]) -> Callable[..., Any]:
