@@ -12,6 +12,9 @@ COMMANDS: dict[str, str] = {
     # One line a command, such as "list": "listing.list_operators",
     "generate": "vendor.generate",
     "package": "vendor.package",
+    "install": "vendor.install",
+    "uninstall": "vendor.uninstall",
+    "doctor": "vendor.doctor",
 }
 
 app = typer.Typer(

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from .common import fail
+from .common import Json, fail, print_json
+
+Ops = Annotated[
+    list[str] | None,
+    typer.Option("--ops", metavar="OP,...", help="Only these operators; CANN keeps its own kernels for the rest."),
+]
+InstallPath = Annotated[
+    Path | None,
+    typer.Option(
+        "--install-path", metavar="DIR", help="Holds the folder ascend_kernels. [default: $ASCEND_OPP_PATH/vendors]"
+    ),
+]
 
 
 def generate(
@@ -24,8 +36,62 @@ def generate(
         fail(f"stale: {', '.join(stale)}; run `ascend-kernels generate`")
 
 
-def package(out: Annotated[Path, typer.Option("--out", metavar="DIR", help="Gets the folder ascend_kernels.")]) -> None:
-    """Write the vendor folder that CANN loads."""
+def package(
+    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="Gets the folder ascend_kernels.")], ops: Ops = None
+) -> None:
+    """Write the vendor folder that CANN loads. Its C++ stays source."""
     from ..vendor import package as builder
+    from ..vendor.install import select
 
-    print(builder.package(out.expanduser()))
+    print(builder.package(out.expanduser(), select(ops) if ops else None))
+
+
+def install(
+    install_path: InstallPath = None,
+    ops: Ops = None,
+    tensorflow: Annotated[bool, typer.Option("--tensorflow", help="Compile the ops that TensorFlow lacks.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Install the package for CANN, in place of any earlier copy."""
+    from ..vendor import install as installer
+    from ..vendor.known_types import IN_CANN
+    from ..vendor.op_info import kernels
+
+    operators, place = installer.select(ops) if ops else kernels(), installer.find_place(install_path)
+    left_out = installer.install(place, operators, tensorflow)
+    types = [operator.type for operator in operators]
+    overridden = [name for name in types if name in IN_CANN]
+    if as_json:
+        print_json({"folder": place.folder, "types": types, "overridden": overridden, "left_out": left_out})
+        return
+    print(f"Installed {len(types)} types in {place.folder}; {len(overridden)} of them override CANN's kernels.")
+    for part in left_out:
+        print(f"Left out {part}.")
+    if place.config:
+        print(f"It is first in {place.config}.")
+    else:
+        print("To use it: source", shlex.quote(str(place.folder / "bin/set_env.bash")))
+
+
+def uninstall(install_path: InstallPath = None) -> None:
+    """Remove the package. CANN goes back to its own kernels."""
+    from ..vendor import install as installer
+
+    place = installer.find_place(install_path)
+    print(f"Removed {place.folder}." if installer.uninstall(place) else f"Nothing is installed in {place.root}.")
+
+
+def doctor(
+    soc: Annotated[str | None, typer.Option("--soc", metavar="SOC", help="The SoC, if there is no device.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Name whatever would make CANN skip the package."""
+    from ..vendor.doctor import examine
+
+    findings = examine(soc)
+    healthy = all(finding.status != "problem" for finding in findings)
+    if as_json:
+        print_json({"ok": healthy, "findings": [finding._asdict() for finding in findings]})
+    else:
+        print("\n".join(f"{status:9}{subject:12}{detail}" for status, subject, detail in findings))
+    raise typer.Exit(0 if healthy else 1)
