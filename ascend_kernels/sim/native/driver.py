@@ -48,6 +48,11 @@ class Record(NamedTuple):
     part_stride: int = 0
 
 
+def array_address(f: Function, arrays: Expr, slot: Expr) -> Expr:
+    """The data of an array in the tuple whose id is `arrays`."""
+    return f.load("int64", f.field(arrays + _TUPLE_ITEMS, slot) + _ARRAY_DATA)
+
+
 @functools.cache
 def driver() -> Compiled:
     """`drive(table, arrays, part)`: the table's address, and the id of a tuple with an array for each slot."""
@@ -66,8 +71,7 @@ def driver() -> Compiled:
 
     with f.loop(0, header.operands) as operand:
         record = record_of(operand)
-        data = f.load("int64", f.field(arrays + _TUPLE_ITEMS, record.slot) + _ARRAY_DATA)
-        f.store(bases + operand * WORD, data + part * record.part_stride)
+        f.store(bases + operand * WORD, array_address(f, arrays, record.slot) + part * record.part_stride)
 
     next_position = f.variable(part * header.part_size)
     end = f.let(tirx.Min(next_position.get() + header.part_size, header.size))

@@ -1,0 +1,288 @@
+"""The half of `Tik` that moves data and computes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..session import NotModelled, Refusal
+from ..soc import BLOCK_BYTES, REPEAT_BYTES, ROUNDING_SUFFIXES, SHORT_DTYPES
+from ..tiled.expr import Expr, Int, constant, every, same, some
+from ..tiled.program import FRACTAL, GM, L0C, L1, UB, Access, Op, Spoil, item_bytes
+from ._recorder import Recorder, refuse_options
+from ._values import Scalar, Tensor
+
+_MOST_REPEATS, _MOST_BURSTS, _MOST_BLOCKS = 255, 4095, 65535
+_PATHS = {(GM, UB), (UB, GM), (UB, UB), (GM, L1)}
+_FILLED = ("float16", "float32", "int16", "uint16", "int32", "uint32")
+_ROUNDINGS = {"round": "nearest", "floor": "floor", "ceil": "ceil", "ceiling": "ceil"}
+_ROUNDINGS |= {"away-zero": "away", "to-zero": "trunc"}
+_FLOAT16_QUANTIZATION = {"quantize_params": {"mode": "fp322fp16", "mode_param": None}}
+
+
+def _unary(name: str) -> Callable[..., None]:
+    def call(
+        self: Tik, mask: Any, dst: Any, src: Any, repeat_times: Any, dst_rep_stride: Any, src_rep_stride: Any
+    ) -> None:
+        self._vector(name, mask, repeat_times, (dst, src), (dst_rep_stride, src_rep_stride))
+
+    return call
+
+
+def _binary(name: str) -> Callable[..., None]:
+    def call(
+        self: Tik, mask: Any, dst: Any, src0: Any, src1: Any, repeat_times: Any,
+        dst_rep_stride: Any, src0_rep_stride: Any, src1_rep_stride: Any,
+    ) -> None:  # fmt: skip
+        self._vector(name, mask, repeat_times, (dst, src0, src1), (dst_rep_stride, src0_rep_stride, src1_rep_stride))
+
+    return call
+
+
+def _with_scalar(name: str) -> Callable[..., None]:
+    def call(
+        self: Tik, mask: Any, dst: Any, src: Any, scalar: Any, repeat_times: Any,
+        dst_rep_stride: Any, src_rep_stride: Any,
+    ) -> None:  # fmt: skip
+        self._vector(name, mask, repeat_times, (dst, src), (dst_rep_stride, src_rep_stride), [scalar])
+
+    return call
+
+
+def _with_scalar_and_block_strides(name: str) -> Callable[..., None]:
+    def call(
+        self: Tik, mask: Any, dst: Any, src: Any, scalar: Any, repeat_times: Any,
+        dst_blk_stride: Any, src_blk_stride: Any, dst_rep_stride: Any, src_rep_stride: Any,
+    ) -> None:  # fmt: skip
+        _check_block_strides(name, dst_blk_stride, src_blk_stride)
+        self._vector(name, mask, repeat_times, (dst, src), (dst_rep_stride, src_rep_stride), [scalar])
+
+    return call
+
+
+def _check_block_strides(call: str, *strides: Any) -> None:
+    if not all(same(stride, 1) for stride in strides):
+        raise NotModelled(f"{call}: block strides other than 1 are not modelled")
+
+
+def _check_scope(call: str, scope: str, *tensors: Any) -> None:
+    for tensor in tensors:
+        if not isinstance(tensor, Tensor) or tensor.scope != scope:
+            raise Refusal(f"{call}: {getattr(tensor, 'name', repr(tensor))} must be a tensor in the scope {scope}")
+
+
+class Tik(Recorder):
+    vec_abs, vec_relu, vec_exp = _unary("vec_abs"), _unary("vec_relu"), _unary("vec_exp")
+    vec_ln, vec_rec, vec_rsqrt = _unary("vec_ln"), _unary("vec_rec"), _unary("vec_rsqrt")
+    vec_add, vec_sub, vec_mul = _binary("vec_add"), _binary("vec_sub"), _binary("vec_mul")
+    vec_max, vec_min = _binary("vec_max"), _binary("vec_min")
+    vec_adds, vec_muls, vec_axpy = _with_scalar("vec_adds"), _with_scalar("vec_muls"), _with_scalar("vec_axpy")
+    vmaxs, vmins = _with_scalar_and_block_strides("vmaxs"), _with_scalar_and_block_strides("vmins")
+
+    def vdiv(
+        self, mask: Any, dst: Any, src0: Any, src1: Any, repeat_times: Any,
+        dst_blk_stride: Any, src0_blk_stride: Any, src1_blk_stride: Any,
+        dst_rep_stride: Any, src0_rep_stride: Any, src1_rep_stride: Any,
+    ) -> None:  # fmt: skip
+        _check_block_strides("vdiv", dst_blk_stride, src0_blk_stride, src1_blk_stride)
+        self._vector("vdiv", mask, repeat_times, (dst, src0, src1), (dst_rep_stride, src0_rep_stride, src1_rep_stride))
+
+    def vsqrt(
+        self, mask: Any, dst: Any, src: Any, repeat_times: Any,
+        dst_blk_stride: Any, src_blk_stride: Any, dst_rep_stride: Any, src_rep_stride: Any,
+    ) -> None:  # fmt: skip
+        _check_block_strides("vsqrt", dst_blk_stride, src_blk_stride)
+        self._vector("vsqrt", mask, repeat_times, (dst, src), (dst_rep_stride, src_rep_stride))
+
+    def vec_dup(self, mask: Any, dst: Any, scalar: Any, repeat_times: Any, dst_rep_stride: Any) -> None:
+        (target,) = self._repeats("vec_dup", mask, repeat_times, (dst,), (dst_rep_stride,))
+        self._check_offered("vec_dup", dst.dtype, dst.dtype in _FILLED)
+        self._add(Op("vec_dup", "vector_dup", target, (self._scalar("vec_dup", scalar, dst.dtype),), repeat_times))
+
+    def vec_conv(
+        self, mask: Any, round_mode: str, dst: Any, src: Any, repeat_times: Any,
+        dst_rep_stride: Any, src_rep_stride: Any, deqscale: Any = None, ldst_high_half: bool = False,
+    ) -> None:  # fmt: skip
+        refuse_options("vec_conv", deqscale=deqscale, ldst_high_half=ldst_high_half)
+        target, source = self._repeats("vec_conv", mask, repeat_times, (dst, src), (dst_rep_stride, src_rep_stride))
+        if round_mode not in ("", "none", *_ROUNDINGS):
+            raise NotModelled(f"vec_conv: the round_mode {round_mode!r} is not modelled")
+        rounding = _ROUNDINGS.get(round_mode, "")
+        conversion = f"{SHORT_DTYPES[src.dtype]}2{SHORT_DTYPES[dst.dtype]}{ROUNDING_SUFFIXES.get(rounding, '')}"
+        self._check_offered("vec_conv", conversion, conversion != "s322f16" and self._soc.has("vconv", conversion))
+        self._add(Op("vec_conv", "vconv", target, (source,), repeat_times, rounding or "nearest"))
+
+    def vec_reduce_add(
+        self, mask: Any, dst: Any, src: Any, work_tensor: Any, repeat_times: Any, src_rep_stride: Any
+    ) -> None:
+        call = "vec_reduce_add"
+        _check_scope(call, UB, dst, src, work_tensor)
+        self._check_one_dtype(call, "vcadd", (dst, src, work_tensor))
+        size = item_bytes(src.dtype)
+        mask = self._in_range(call, "mask", mask, 1, REPEAT_BYTES // size)
+        repeats = self._in_range(call, "repeat_times", repeat_times, 1, _MOST_BURSTS)
+        stride = self._in_range(call, "src_rep_stride", src_rep_stride, 0, _MOST_BLOCKS)
+        target, work = dst._access(call, size), work_tensor._access(call, repeats * size)
+        source = src._access(call, mask * size, repeats, stride * BLOCK_BYTES)
+        for one, other in ((target, work), (target, source), (work, source)):
+            if one.storage is other.storage:
+                self._require(_apart(one, other), f"{call}: dst, src and work_tensor must not overlap")
+        self._add(Op(call, "reduce_sum", target, (source,), repeats))
+        self._add(Spoil(work))
+
+    def data_move(
+        self, dst: Any, src: Any, sid: Any, nburst: Any, burst: Any, src_stride: Any, dst_stride: Any
+    ) -> None:
+        call = "data_move"
+        if not (isinstance(dst, Tensor) and isinstance(src, Tensor) and (src.scope, dst.scope) in _PATHS):
+            raise Refusal(f"{call}: the paths that every SoC has are GM to UB or L1, and UB to UB or GM")
+        self._in_range(call, "sid", sid, 0, 15)
+        rows = self._in_range(call, "nburst", nburst, 1, _MOST_BURSTS)
+        size = self._in_range(call, "burst", burst, 1, _MOST_BLOCKS) * BLOCK_BYTES
+        target, source = (
+            tensor._access(call, size, rows, size + self._in_range(call, name, gap, 0, _MOST_BLOCKS) * BLOCK_BYTES)
+            for tensor, name, gap in ((dst, "dst_stride", dst_stride), (src, "src_stride", src_stride))
+        )
+        if target.storage is source.storage:
+            self._require(_apart(target, source), f"{call}: dst and src overlap")
+        self._add(Op(call, "move", target, (source,), rows * size))
+
+    def data_move_pad(
+        self, dst: Any, src: Any, nburst: Any, burst: Any, dst_gap: Any, src_gap: Any,
+        right_padding: Any = 0, left_padding: Any = 0, padding_value: Any = None,
+    ) -> None:  # fmt: skip
+        call = "data_move_pad"
+        refuse_options(call, right_padding=right_padding, left_padding=left_padding, padding_value=padding_value)
+        if not (isinstance(dst, Tensor) and isinstance(src, Tensor) and {src.scope, dst.scope} == {GM, UB}):
+            raise Refusal(f"{call}: it moves between GM and UB")
+        self._check_one_dtype(call, call, (dst, src))
+        rows = self._in_range(call, "nburst", nburst, 1, _MOST_BURSTS)
+        size = self._in_range(call, "burst", burst, 1, 2**21 - 1)
+        blocks = (size + (BLOCK_BYTES - 1)) // BLOCK_BYTES
+
+        def access(tensor: Tensor, name: str, gap: Any) -> Access:
+            gap = self._in_range(call, name, gap, 0, 2**32 - 1)
+            pitch = size + gap if tensor.scope == GM else (blocks + gap) * BLOCK_BYTES
+            return tensor._access(call, size, rows, pitch, exact=True)
+
+        target, source = access(dst, "dst_gap", dst_gap), access(src, "src_gap", src_gap)
+        if dst.scope == UB:  # the rest of each run's last block is overwritten too
+            self._add(
+                Spoil(replace(target, offset=target.offset + size, size=blocks * BLOCK_BYTES - size, alignment=1))
+            )
+        self._add(Op(call, "move", target, (source,), rows * size))
+
+    def matmul(
+        self, dst: Any, a: Any, b: Any, m: int, k: int, n: int, init_l1out: bool = True, bias: Any = None
+    ) -> None:
+        refuse_options("matmul", bias=bias)
+        _check_scope("matmul", L0C, dst)
+        _check_scope("matmul", L1, a, b)
+        if (a.dtype, b.dtype, dst.dtype) != ("float16", "float16", "float32"):
+            raise NotModelled("matmul is modelled for float16 operands and a float32 result")
+        if not isinstance(init_l1out, bool):
+            raise Refusal("matmul: init_l1out must be a Python bool")
+        rows, depth, columns = (
+            -(-self._in_range("matmul", name, size, 1, most, at_build=True) // FRACTAL)
+            for name, size, most in (("m", m, 4096), ("k", k, 16384), ("n", n, 4096))
+        )
+        target = dst._access("matmul", rows * columns * 1024, alignment=1024)
+        left, right = (
+            side._access("matmul", count * depth * 512, alignment=512) for side, count in ((a, rows), (b, columns))
+        )
+        sources = (left, right, *[target] * (not init_l1out), *(constant(size, "int64") for size in (rows, k, columns)))
+        self._add(Op("matmul", "matmul", target, sources, rows * depth * columns, "ragged" if k % FRACTAL else ""))
+
+    def fixpipe(
+        self, dst: Any, src: Any, cburst_num: int, burst_len: int, dst_stride: int, src_stride: int,
+        extend_params: Any = None,
+    ) -> None:  # fmt: skip
+        call = "fixpipe"
+        _check_scope(call, GM, dst)
+        _check_scope(call, L0C, src)
+        if src.dtype != "float32" or dst.dtype not in ("float16", "float32"):
+            raise NotModelled(f"{call} is modelled from float32 to float32 or float16")
+        wanted = _FLOAT16_QUANTIZATION if dst.dtype == "float16" else None
+        if (extend_params or None) != wanted:
+            raise Refusal(f"{call}: for a {dst.dtype} dst the extend_params that every SoC takes are {wanted}")
+        rows = self._in_range(call, "cburst_num", cburst_num, 1, _MOST_BURSTS, at_build=True)
+        count = self._in_range(call, "burst_len", burst_len, 1, _MOST_BLOCKS, at_build=True) * BLOCK_BYTES // 4
+        if count % FRACTAL:
+            raise Refusal(f"{call}: burst_len must be even, since a row of 16 sums takes two blocks")
+        for name, gap in (("dst_stride", dst_stride), ("src_stride", src_stride)):
+            self._in_range(call, name, gap, 0, _MOST_BLOCKS, at_build=True)
+        size, fractals = count * item_bytes(dst.dtype), -(-count // FRACTAL**2)
+        target = dst._access(call, size, rows, size + dst_stride * BLOCK_BYTES)
+        source = src._access(call, count * 4, rows, (fractals + src_stride) * 1024, alignment=1024)
+        self._add(Op(call, "vconv" if wanted else "move", target, (source,), rows * size, "nearest"))
+
+    def _vector(
+        self,
+        call: str,
+        mask: Any,
+        repeats: Any,
+        tensors: Sequence[Any],
+        strides: Sequence[Any],
+        scalars: Sequence[Any] = (),
+    ) -> None:
+        instruction = call.replace("vec_", "v")
+        target, *sources = self._repeats(call, mask, repeats, tensors, strides)
+        self._check_one_dtype(call, instruction, tensors)
+        addend = [target] if instruction == "vaxpy" else []
+        operands = (*sources, *addend, *(self._scalar(call, scalar, target.dtype) for scalar in scalars))
+        self._add(Op(call, instruction, target, operands, repeats))
+
+    def _repeats(
+        self, call: str, mask: Any, repeats: Any, tensors: Sequence[Any], strides: Sequence[Any]
+    ) -> list[Access]:
+        """The bytes that a vector call touches in each of its tensors, of which the first is written."""
+        _check_scope(call, UB, *tensors)
+        if isinstance(mask, list | tuple):
+            raise NotModelled(f"{call}: a mask of single bits is not modelled")
+        sizes = [item_bytes(tensor.dtype) for tensor in tensors]
+        mask = self._in_range(call, "mask", mask, 1, REPEAT_BYTES // max(2, *sizes))
+        repeats = self._in_range(call, "repeat_times", repeats, 1, _MOST_REPEATS)
+        pitches = [self._in_range(call, "a repeat stride", stride, 0, 255) * BLOCK_BYTES for stride in strides]
+        shapes = [(mask * size, repeats, pitch) for size, pitch in zip(sizes, pitches, strict=True)]
+        if type(repeats) is int and (repeats == 1 or all(same(size, pitch) for size, _, pitch in shapes)):
+            shapes = [(size * repeats, 1, 0) for size, _, _ in shapes]
+        target, *sources = (tensor._access(call, *shape) for tensor, shape in zip(tensors, shapes, strict=True))
+        for source in sources:
+            if source.storage is target.storage:
+                self._require(_harmless(target, source), f"{call}: dst must be a source exactly, or lie apart from it")
+        return [target, *sources]
+
+    def _scalar(self, call: str, value: Any, dtype: str) -> Expr:
+        if isinstance(value, int | float):
+            return constant(value, dtype)
+        if not isinstance(value, Scalar) or value.dtype != dtype:
+            raise Refusal(f"{call}: the scalar must be a number or a Scalar of {dtype}")
+        return Expr("cast", dtype, (value,))
+
+    def _check_one_dtype(self, call: str, instruction: str, tensors: Sequence[Tensor]) -> None:
+        dtypes = dict.fromkeys(tensor.dtype for tensor in tensors)
+        if len(dtypes) > 1:
+            raise Refusal(f"{call}: the tensors must share a dtype, but are {' and '.join(dtypes)}")
+        self._check_offered(call, tensors[0].dtype, self._soc.has(instruction, tensors[0].dtype))
+
+    def _check_offered(self, call: str, dtype: str, offered: bool) -> None:
+        if not offered:
+            raise Refusal(f"{self._soc.name} has no {call} for {dtype}")
+
+
+def _apart(one: Access, other: Access) -> Any:
+    return some(one.end <= other.offset, other.end <= one.offset)
+
+
+def _harmless(target: Access, source: Access) -> Any:
+    """Whether no repeat writes what another lane or repeat reads."""
+
+    def equal(a: Int, b: Int) -> Any:
+        return same(a, b) or a == b
+
+    in_step = every(equal(target.size, source.size), equal(target.pitch, source.pitch))
+    identical = every(equal(target.offset, source.offset), some(target.rows == 1, target.pitch >= target.size))
+    gaps = (target.offset - source.offset, source.offset - target.offset)
+    interleaved = some(*(every(target.size <= gap, gap <= target.pitch - target.size) for gap in gaps))
+    return some(every(in_step, some(identical, interleaved)), _apart(target, source))

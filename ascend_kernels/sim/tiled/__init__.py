@@ -1,0 +1,1 @@
+"""Runs what `sim.tik` records. Importing the package loads neither NumPy nor TVM; `executable` does."""

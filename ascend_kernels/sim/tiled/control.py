@@ -1,0 +1,114 @@
+"""Compiles the form of a program's control flow: its loops, branches and Scalars. Every Scalar is held in an int64."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from tvm import tirx
+
+from ..native.emit import WORD, Compiled, Expr, Function, cast, word
+from .dispatch import fail
+from .expr import CONDITION, limits
+from .lowering import Form
+from .table import Fault, Head, Operand, Space, read, write
+
+#: What goes wrong in an expression, by the culprit that it reports. These are no positions in a table.
+ARITHMETIC_FAULTS = {-1: "the value {} overflows its dtype: use int64 Scalars", -2: "a Scalar is divided by {}"}
+_OPERATIONS = {"add": tirx.Add, "sub": tirx.Sub, "mul": tirx.Mul, "div": tirx.Div, "mod": tirx.Mod}
+_OPERATIONS |= {"lt": tirx.LT, "le": tirx.LE, "eq": tirx.EQ, "ne": tirx.NE}
+#: What a Scalar holds before it is set: a NaN, or an index that no tensor has.
+_UNSET = -1
+
+
+@functools.lru_cache(maxsize=256)
+def compile_control(phases: tuple[Form, ...], variables: int) -> Compiled:
+    """`control(table, phase, registers)`: one core's phase. Returns 1 at a fault. Variable 0 is the core's number."""
+    f = Function(3)
+    table, phase, registers = f.parameters
+    control = _Control(f, table, variables)
+    control.variables[0].set(*read(f, Head, table, "core"))
+    for number, body in enumerate(phases):
+        with f.if_(tirx.EQ(phase, word(number))):
+            for index, variable in enumerate(control.variables if number else ()):
+                variable.set(f.field(registers, index))
+            control.body(body)
+            for index, variable in enumerate(control.variables if number + 1 < len(phases) else ()):
+                f.store(registers + index * WORD, variable.get())
+    return f.compile()
+
+
+class _Control:
+    def __init__(self, f: Function, table: Expr, variables: int) -> None:
+        self.f, self.table = f, table
+        self.variables = [f.variable(_UNSET) for _ in range(variables)]
+
+    def body(self, forms: Form) -> None:
+        for kind, *parts in forms:
+            getattr(self, "_" + kind)(*parts)
+
+    def _assign(self, variable: int, value: Any) -> None:
+        self.variables[variable].set(self._value(value))
+
+    def _require(self, condition: Any, value: Any, culprit: int) -> None:
+        with self.f.if_(tirx.Not(self._truth(condition))):
+            fail(self.f, self.table, Fault.REQUIREMENT, culprit, self._value(value))
+
+    def _loop(self, variable: int, start: Any, stop: Any, body: Form) -> None:
+        with self.f.loop(self._value(start), self._value(stop)) as index:
+            self.variables[variable].set(index)
+            self.body(body)
+
+    def _branch(self, condition: Any, body: Form, otherwise: Form) -> None:
+        with self.f.if_(self._truth(condition)):
+            self.body(body)
+        if otherwise:
+            with self.f.else_():
+                self.body(otherwise)
+
+    def _launch(self, first: int, count: int, late: Form) -> None:
+        f, table = self.f, self.table
+        for position, value in late:
+            f.store(table + self._value(position) * WORD, self._value(value))
+        with f.if_(f.call(*read(f, Head, table, "dispatch"), table, self._value(first), self._value(count)) > 0):
+            f.return_(1)
+
+    def _element(self, variable: int, dtype: str, is_write: bool, offset: Any, position: int) -> None:
+        f, place, offset = self.f, self.table + position * WORD, self._value(offset)
+        space, start, limit, size = read(f, Operand, place, "space", "start", "limit", "size")
+        with f.if_(tirx.Or(offset < 0, offset > limit - size)):
+            write(f, Operand, place, offset=offset)
+            fail(f, self.table, Fault.OUTSIDE, position)
+        address = read(f, Space, self.table + space * WORD, "base")[0] + start + offset
+        if is_write:
+            f.store(address, cast(dtype, self.variables[variable].get()))
+        else:
+            self.variables[variable].set(word(f.load(dtype, address)))
+
+    def _truth(self, form: Any) -> Expr:
+        if isinstance(form, int) or form[1] != CONDITION:
+            return tirx.NE(self._value(form), word(0))
+        operation, _, *operands = form
+        if operation in ("and", "or"):
+            return (tirx.And if operation == "and" else tirx.Or)(*map(self._truth, operands))
+        return _OPERATIONS[operation](*map(self._value, operands))
+
+    def _value(self, form: Any) -> Expr:
+        f = self.f
+        if isinstance(form, int):
+            return f.field(self.table, form)
+        if form[0] == "variable":
+            return self.variables[form[1]].get()
+        operation, dtype, *operands = form
+        if dtype == CONDITION:
+            return word(self._truth(form))
+        values = list(map(self._value, operands))
+        if operation in ("div", "mod"):
+            with f.if_(tirx.EQ(values[1], word(0))):
+                fail(f, self.table, Fault.REQUIREMENT, -2)
+        result = values[0] if operation == "cast" else f.let(_OPERATIONS[operation](*values))
+        if dtype != "int64":
+            low, high = map(word, limits(dtype))
+            with f.if_(tirx.Or(result < low, result > high)):
+                fail(f, self.table, Fault.REQUIREMENT, -1, result)
+        return result

@@ -1,0 +1,211 @@
+"""Joins neighbouring instructions into one host loop, which keeps their values in registers.
+
+The result is what the instructions give one after another. Only what is read again later is written to the core's
+buffers, so a tile that is loaded, worked on and stored never passes through them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from .expr import same
+from .program import GM, Access, Branch, Element, Loop, Op, Spoil, Storage, item_bytes
+
+MOST_OPERANDS = 48
+#: On-core storage -> a range of bytes that holds all that may yet be read.
+Live = dict[Storage, tuple[int, int]]
+
+
+class Group(NamedTuple):
+    """Instructions for one routine. With several, each operand is one run of the same number of elements."""
+
+    ops: list[Op]
+    #: The writes that must reach memory.
+    stores: list[Access]
+    #: The instructions as recorded, before those that continue each other were joined.
+    recorded: list[Op]
+
+
+def identical(one: Access, other: Access) -> bool:
+    if one.storage is not other.storage:
+        return False
+    return all(
+        map(same, (one.offset, one.size, one.rows, one.pitch), (other.offset, other.size, other.rows, other.pitch))
+    )
+
+
+def live_before(body: list[Any], live: Live) -> Live:
+    live = dict(live)
+    for statement in reversed(body):
+        _step_back(statement, live)
+    return live
+
+
+def _step_back(statement: Any, live: Live) -> None:
+    if isinstance(statement, Op):
+        _kill(live, statement.target)
+        for access in statement.reads:
+            _need(live, access)
+    elif isinstance(statement, Spoil | Element):
+        (_need if isinstance(statement, Element) and not statement.is_write else _kill)(live, statement.access)
+    elif isinstance(statement, Loop):
+        _merge(live, live_before(statement.body, live))
+    elif isinstance(statement, Branch):
+        ways = [live_before(body, live) for body in (statement.body, statement.otherwise)]
+        live.clear()
+        for way in ways:
+            _merge(live, way)
+
+
+def _merge(live: Live, other: Live) -> None:
+    for storage, (low, high) in other.items():
+        known = live.get(storage, (low, high))
+        live[storage] = min(low, known[0]), max(high, known[1])
+
+
+def _need(live: Live, access: Access) -> None:
+    if access.storage.scope != GM:
+        _merge(live, {access.storage: (access.offset, access.end) if access.is_constant else (0, access.storage.size)})
+
+
+def _kill(live: Live, access: Access) -> None:
+    if access.storage in live and access.is_constant and (access.rows == 1 or access.pitch == access.size):
+        low, high = live.pop(access.storage)
+        if access.offset <= low:
+            low = max(low, access.end)
+        elif access.end >= high:
+            high = min(high, access.offset)
+        if low < high:
+            live[access.storage] = low, high
+
+
+def fuse(body: list[Any], live: Live, shared: Mapping[Storage, Storage]) -> list[Any]:
+    """The body with its instructions in groups. `live` holds after it; `shared` maps outputs to inputs' memory."""
+    live, fused = dict(live), []
+    for statement in reversed(_runs(body, shared)):
+        if isinstance(statement, Group):
+            last_writes = [op.target for n, op in enumerate(statement.ops) if _is_last_write(statement.ops, n)]
+            statement.stores.extend(access for access in last_writes if _is_needed(access, live))
+            live = live_before(statement.ops, live)
+            fused.append(statement)
+        elif isinstance(statement, Branch):
+            fused.append(Branch(statement.condition, *(fuse(way, live, shared) for way in statement[1:])))
+            _step_back(statement, live)
+        else:
+            _step_back(statement, live)
+            is_loop = isinstance(statement, Loop)
+            fused.append(statement._replace(body=fuse(statement.body, live, shared)) if is_loop else statement)
+    return fused[::-1]
+
+
+def _is_last_write(ops: list[Op], number: int) -> bool:
+    target = ops[number].target
+    return not any(op.target.storage is target.storage and identical(op.target, target) for op in ops[number + 1 :])
+
+
+def _is_needed(access: Access, live: Live) -> bool:
+    if access.storage.scope == GM or not access.is_constant:
+        return True
+    low, high = live.get(access.storage, (0, 0))
+    return access.offset < high and low < access.end
+
+
+def _runs(body: list[Any], shared: Mapping[Storage, Storage]) -> list[Any]:
+    statements: list[Any] = []
+    #: Each place that the open group touches, and whether it is written.
+    places: list[tuple[Access, bool]] = []
+    for statement in _joined(body):
+        if isinstance(statement, Spoil) and places and all(_apart(statement.access, a, shared) for a, _ in places):
+            statements.insert(-1, statement)
+        elif not isinstance(statement, Group):
+            statements.append(statement)
+            places = []
+        else:
+            (op,) = statement.ops
+            if places and _count(op) == _count(statements[-1].ops[0]) and _admit(places, op, shared):
+                statements[-1].ops.append(op)
+                statements[-1].recorded.extend(statement.recorded)
+            else:
+                statements.append(statement)
+                places = []
+                if not _count(op) or not _admit(places, op, shared):
+                    places = []
+    return statements
+
+
+def _admit(places: list[tuple[Access, bool]], op: Op, shared: Mapping[Storage, Storage]) -> bool:
+    """Add the instruction's places, if no lane of it depends on another lane of the group."""
+    for access, is_write in [*((read, False) for read in op.reads), (op.target, True)]:
+        known = None
+        for number, (other, was_written) in enumerate(places):
+            if _apart(access, other, shared):
+                continue
+            if identical(access, other) and (access.dtype == other.dtype or item_bytes(access.dtype) == 4):
+                known = number
+            elif is_write or was_written:
+                return False
+        if known is None:
+            places.append((access, is_write))
+        elif is_write:
+            places[known] = access, True
+    return 2 * len(places) <= MOST_OPERANDS
+
+
+def _apart(one: Access, other: Access, shared: Mapping[Storage, Storage]) -> bool:
+    a, b = one.storage, other.storage
+    if a.scope != b.scope or (a.scope == GM and shared.get(a, a) is not shared.get(b, b)):
+        return True
+    if a.address + a.size <= b.address or b.address + b.size <= a.address:
+        return True
+    if not (one.is_constant and other.is_constant):
+        return False
+    return a.address + one.end <= b.address + other.offset or b.address + other.end <= a.address + one.offset
+
+
+def _count(op: Op) -> int:
+    """The elements of an elementwise instruction on plain runs; 0 for any other."""
+    if op.instruction in ("reduce_sum", "matmul") or (
+        op.instruction == "move" and op.reads[0].dtype != op.target.dtype
+    ):
+        return 0
+    for access in (op.target, *op.reads):
+        if type(access.rows) is not int or access.rows != 1 or type(access.size) is not int:
+            return 0
+    count, rest = divmod(op.target.size, item_bytes(op.target.dtype))
+    return 0 if rest else count
+
+
+def _joined(body: list[Any]) -> list[Any]:
+    """A group for each instruction. Whole repeats and the masked one after them become one instruction."""
+    statements: list[Any] = []
+    for statement in body:
+        last = statements[-1] if statements else None
+        if not isinstance(statement, Op):
+            statements.append(statement)
+        elif isinstance(last, Group) and _continues(last.ops[0], statement):
+            first = last.ops[0]
+            target, *sources = map(_extended, (first.target, *first.sources), (statement.target, *statement.sources))
+            last.ops[0] = replace(first, target=target, sources=tuple(sources))
+            last.recorded.append(statement)
+        else:
+            statements.append(Group([statement], [], [statement]))
+    return statements
+
+
+def _extended(first: Any, second: Any) -> Any:
+    return replace(first, size=first.size + second.size) if isinstance(first, Access) else first
+
+
+def _continues(first: Op, second: Op) -> bool:
+    if (first.call, first.detail) != (second.call, second.detail) or not (_count(first) and _count(second)):
+        return False
+    for a, b in zip((first.target, *first.sources), (second.target, *second.sources), strict=True):
+        if not isinstance(a, Access) or not isinstance(b, Access):
+            if not same(a, b):
+                return False
+        elif (a.storage, a.dtype) != (b.storage, b.dtype) or not a.is_constant or not same(a.end, b.offset):
+            return False
+    in_place = [read for read in first.reads if read.storage is first.target.storage]
+    return first.instruction != "move" and all(identical(read, first.target) for read in in_place)

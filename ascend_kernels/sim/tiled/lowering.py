@@ -1,0 +1,209 @@
+"""Splits a program into a table of data and the bare form of its control flow.
+
+Sizes, offsets, constants and routines all go in the table. Programs that differ in those alone have equal forms,
+and share their compiled code. A form is nested tuples; an int in an expression is the position of a word.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches NumPy the name bfloat16)
+import numpy as np
+
+from ..native.arithmetic import ORDINARY
+from ..native.emit import Compiled, handle
+from ..numerics import Numerics
+from . import routines
+from .expr import Expr, Int
+from .fusion import Group, identical
+from .program import GM, Access, Assign, Branch, Element, Loop, Op, Require, Spoil, Storage, item_bytes
+from .routines import Step
+from .table import Launch, Mode, Operand, words
+
+Form = tuple[Any, ...]
+
+
+class Lowering:
+    """`places` gives each tensor the position of its space, and its start there."""
+
+    def __init__(self, first: int, places: Mapping[Any, tuple[int, int]], numerics: Numerics, checks: bool) -> None:
+        self.words: list[int] = [0] * first
+        self.variables: dict[Expr, int] = {}
+        #: By position: what an operand stands for, what a launch runs, and the message of a requirement.
+        self.operands: dict[int, tuple[str, Access]] = {}
+        self.launches: dict[int, list[Op]] = {}
+        self.messages: dict[int, str] = {}
+        #: The table holds only their handles.
+        self.routines: list[Compiled] = []
+        self._places, self._numerics, self._checks = places, numerics, checks
+
+    def body(self, statements: Sequence[Any]) -> Form:
+        forms: list[Form] = []
+        pending: list[Any] = []
+        for statement in statements:
+            if isinstance(statement, Group) or (self._checks and isinstance(statement, Spoil | Element)):
+                pending.append(statement)
+            if not isinstance(statement, Group | Spoil):
+                forms += [*self._launches(pending), self._statement(statement)]
+                pending = []
+        return (*forms, *self._launches(pending))
+
+    def variable(self, variable: Expr) -> int:
+        return self.variables.setdefault(variable, len(self.variables))
+
+    def _statement(self, statement: Any) -> Form:
+        match statement:
+            case Assign(variable, value):
+                return "assign", self.variable(variable), self._expression(value)
+            case Require(condition, message, value):
+                culprit = self._word(0)
+                self.messages[culprit] = message
+                return "require", self._expression(condition), self._expression(value), culprit
+            case Loop(variable, start, stop, body):
+                return "loop", self.variable(variable), self._expression(start), self._expression(stop), self.body(body)
+            case Branch(condition, body, otherwise):
+                return "branch", self._expression(condition), self.body(body), self.body(otherwise)
+        variable, access, is_write = statement
+        position, _ = self._operand("set_as", access, Mode(is_write))
+        dtype = variable.dtype if "int" in variable.dtype else f"int{8 * item_bytes(variable.dtype)}"
+        return "element", self.variable(variable), dtype, is_write, self._expression(access.offset), position
+
+    def _expression(self, value: Int) -> Any:
+        if not isinstance(value, Expr):
+            return self._word(int(value))
+        if value.operation == "constant":
+            return self._word(_bits(value))
+        if value.operation == "variable":
+            return "variable", self.variable(value)
+        if value.operation == "cast" and value.dtype in ("int64", value.operands[0].dtype):
+            return self._expression(value.operands[0])
+        return value.operation, value.dtype, *map(self._expression, value.operands)
+
+    def _word(self, value: int) -> int:
+        self.words.append(value)
+        return len(self.words) - 1
+
+    def _append(self, values: Sequence[Int]) -> list[tuple[int, Expr]]:
+        """Add words, and return those that are set at run time."""
+        late = []
+        for value in values:
+            if isinstance(value, Expr) and value.operation != "constant":
+                late.append((self._word(0), value))
+            else:
+                self.words.append(_bits(value) if isinstance(value, Expr) else int(value))
+        return late
+
+    def _operand(self, call: str, access: Access, mode: Mode) -> tuple[int, list[tuple[int, Expr]]]:
+        storage, position = access.storage, len(self.words)
+        space, start = self._places[storage if storage.scope == GM else storage.scope]
+        fixed = (space, start + storage.address, storage.size + access.slack, access.alignment, mode)
+        self.operands[position] = call, access
+        shape = (item_bytes(access.dtype), access.offset, access.size, access.rows, access.pitch)
+        return position, self._append(Operand(*fixed, *shape))
+
+    def _launches(self, statements: Sequence[Any]) -> list[Form]:
+        if not statements:
+            return []
+        first, late = len(self.words), []
+        for statement in statements:
+            late += self._launch(statement)
+        numbers = self._word(first), self._word(len(statements))
+        return [
+            ("launch", *numbers, tuple((self._word(position), self._expression(value)) for position, value in late))
+        ]
+
+    def _launch(self, statement: Group | Spoil | Element) -> list[tuple[int, Expr]]:
+        """An Element or a Spoil has no routine: its launch is there for the shadows."""
+        routine, count, work, scalars = None, 0, 0, list[Expr]()
+        if isinstance(statement, Group):
+            op, self.launches[len(self.words)] = statement.ops[0], statement.recorded
+            routine, operands, scalars = self._routine(statement)
+            self.routines.append(routine)
+            work = op.work
+            if len(statement.ops) > 1 or op.instruction not in ("move", "reduce_sum", "matmul"):
+                count = op.target.size // item_bytes(op.target.dtype)
+        else:
+            mode = Mode.SPOIL if isinstance(statement, Spoil) else Mode(statement.is_write)
+            operands = [("set_as", statement.access, mode)]
+        length = words(Launch) + len(operands) * words(Operand) + len(scalars)
+        late = self._append(Launch(length, handle(routine), len(operands), count, work))
+        for operand in operands:
+            late += self._operand(*operand)[1]
+        return late + self._append(scalars)
+
+    def _routine(self, group: Group) -> tuple[Compiled | None, list[tuple[str, Access, Mode]], list[Expr]]:
+        op = group.ops[0]
+        if len(group.ops) > 1 or op.instruction not in ("move", "reduce_sum", "matmul"):
+            loop = _Elementwise(group)
+            return (
+                routines.elementwise(tuple(loop.steps), self._numerics) if group.stores else None,
+                loop.operands,
+                loop.scalars,
+            )
+        if op.instruction == "matmul":
+            routine = routines.matmul(len(op.reads) > 2, bool(op.detail), self._numerics)
+        else:
+            routine = (
+                routines.move() if op.instruction == "move" else routines.reduce_sum(op.target.dtype, self._numerics)
+            )
+        operands = [*((op.call, access, Mode.READ) for access in op.reads), (op.call, op.target, Mode.WRITE)]
+        return routine, operands, [source for source in op.sources if isinstance(source, Expr)]
+
+
+class _Elementwise:
+    """The steps of a group's loop, and the operands and scalars that they refer to."""
+
+    def __init__(self, group: Group) -> None:
+        self.steps: list[Step] = []
+        self.operands: list[tuple[str, Access, Mode]] = []
+        self.scalars: list[Expr] = []
+        self._held: dict[Storage, list[tuple[Access, int]]] = {}
+        zeros, results = set(), {}
+        for op in group.ops:
+            sources = tuple(self._value(op.call, source) for source in op.sources)
+            step = Step(op.instruction, op.target.dtype, sources, 0, op.detail or _detail(op))
+            number = sources[0] if op.instruction == "move" else self._step(step)
+            if op.instruction == "vector_dup" and _number(op.sources[0]) == 0 and not _bits(op.sources[0]):
+                zeros.add(number)
+            self._held.setdefault(op.target.storage, []).append((op.target, number))
+            results[op.target] = op.call, number
+        for access in group.stores:
+            call, number = results[access]
+            was_read = any(mode is Mode.READ and identical(access, other) for _, other, mode in self.operands)
+            detail = "clear" if number in zeros and was_read else ""
+            self._step(Step("store", access.dtype, (number,), len(self.operands), detail))
+            self.operands.append((call, access, Mode.WRITE))
+
+    def _step(self, step: Step) -> int:
+        self.steps.append(step)
+        return len(self.steps) - 1
+
+    def _value(self, call: str, source: Access | Expr) -> int:
+        if isinstance(source, Expr):
+            self.scalars.append(source)
+            return self._step(Step("scalar", source.dtype, (), len(self.scalars) - 1))
+        held = self._held.setdefault(source.storage, [])
+        for access, number in reversed(held):
+            if identical(access, source):
+                return number if access.dtype == source.dtype else self._step(Step("view", source.dtype, (number,)))
+        held.append((source, self._step(Step("load", source.dtype, (), len(self.operands)))))
+        self.operands.append((call, source, Mode.READ))
+        return held[-1][1]
+
+
+def _number(source: Any) -> float | None:
+    return source.operands[0] if isinstance(source, Expr) and source.operation == "constant" else None
+
+
+def _detail(op: Op) -> str:
+    is_bound = op.instruction in ("vmaxs", "vmins") and "float" in op.target.dtype
+    return ORDINARY if is_bound and abs(_number(op.sources[-1]) or 0) >= 2.0**-14 else ""
+
+
+def _bits(constant: Any) -> int:
+    (number,) = constant.operands
+    if "float" not in constant.dtype:
+        return number
+    return int.from_bytes(np.array(number).astype(constant.dtype).tobytes(), "little", signed=True)

@@ -1,0 +1,125 @@
+"""The table of int64 words that describes a program to its compiled code. Each host thread works on a copy.
+
+A `Head`, a `Space` for each piece of memory, then the program's constants and its launches. A launch is a `Launch`,
+an `Operand` for each place that it touches, and a word for each scalar.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from ..native.emit import WORD, Expr, Function
+
+#: Elements for each turn of a routine's loop.
+LANES = 16
+#: The shadow of a byte: the last core to write it and the first to read it, each as a uint16 stamp.
+SHADOW_BYTES = 4
+#: The first words of a call's scratch memory.
+FAILED, PHASE = range(2)
+
+
+class Fault(IntEnum):
+    REQUIREMENT = 1
+    MISALIGNED = 2
+    OUTSIDE = 3
+    UNWRITTEN = 4
+    WRITTEN_BY_ANOTHER = 5
+    READ_BY_ANOTHER = 6
+
+
+class Head(NamedTuple):
+    words: Any
+    spaces: Any
+    control: Any
+    dispatch: Any
+    cores: Any
+    parts: Any
+    #: Positions in the tuple of arrays.
+    scratch_slot: Any
+    shadow_slot: Any
+    #: Offsets and strides in scratch memory: the threads' tables, the Scalars that outlive a barrier, and UB, L1 and L0C.
+    tables: Any
+    table_stride: Any
+    registers: Any
+    register_stride: Any
+    chip_part_stride: Any
+    chip_core_stride: Any
+    #: A stamp is 1 + phase * cores + core.
+    stamp: Any = 0
+    first_stamp: Any = 0
+    core: Any = 0
+    fault: Any = 0
+    #: The position of the operand or the number of the requirement; a value or a byte; the other core's stamp.
+    culprit: Any = 0
+    value: Any = 0
+    other: Any = 0
+
+
+class Space(NamedTuple):
+    """The first space is the core's own memory."""
+
+    slot: Any
+    offset: Any
+    #: The size of an input that is smaller than a block, and is therefore read from a copy in `block`.
+    small: Any
+    #: Its offset in the shadow array, or -1 if it has no shadow.
+    shadow_offset: Any
+    #: Whether it holds values before the kernel starts.
+    given: Any
+    base: Any = 0
+    shadow: Any = 0
+    block: Any = 0
+    block_1: Any = 0
+    block_2: Any = 0
+    block_3: Any = 0
+
+
+class Launch(NamedTuple):
+    words: Any
+    routine: Any
+    operands: Any
+    #: Elements in each row, for an elementwise routine; else 0.
+    count: Any
+    work: Any
+    calls: Any = 0
+    total_work: Any = 0
+
+
+class Mode(IntEnum):
+    READ = 0
+    WRITE = 1
+    SPOIL = 2
+
+
+class Operand(NamedTuple):
+    #: The position of its `Space`, its tensor's start there, and the bytes that it may touch from that start.
+    space: Any
+    start: Any
+    limit: Any
+    alignment: Any
+    mode: Any
+    item: Any
+    offset: Any
+    size: Any
+    rows: Any
+    pitch: Any
+    address: Any = 0
+
+
+def words(kind: Any) -> int:
+    return len(kind._fields)
+
+
+def read(f: Function, kind: Any, address: Expr, *names: str) -> list[Expr]:
+    return [f.field(address, kind._fields.index(name)) for name in names]
+
+
+def write(f: Function, kind: Any, address: Expr, /, **values: Expr | int) -> None:
+    for name, value in values.items():
+        f.store(address + kind._fields.index(name) * WORD, int(value) if isinstance(value, int) else value)
+
+
+def operand_at(launch: Expr, number: Expr | int) -> Expr:
+    """The address of an operand; after the last one, that of the scalars."""
+    return launch + (number * words(Operand) + words(Launch)) * WORD
