@@ -7,6 +7,7 @@ from typing import Any
 from .. import catalog
 from ..impl.common.call import UNKNOWN, Call, Spec
 from ..impl.common.declaration import Operator, Port, Shape
+from ..impl.common.tiling import device_shape
 from ..sim import session
 from ..sim.soc import Soc
 
@@ -40,13 +41,13 @@ def build_kernel(call: Call, soc: Soc, mode: str | None = None) -> Any:
 
 def _description(port: Port, spec: Spec, dynamic: bool) -> dict[str, Any]:
     unknown = dynamic and port.shape is not Shape.SCALAR
-    known = spec.shape or (1,)
+    known = device_shape(port, spec.shape) or (1,)
     shape = (UNKNOWN,) * len(known) if unknown else known
     return {
         "shape": shape,
         "ori_shape": shape if unknown else spec.shape,
         "range": [(1, None) if unknown else (size, size) for size in known],
-        "format": "ND",
+        "format": port.layout or "ND",
         "ori_format": "ND",
         "dtype": "int8" if spec.dtype == "bool" else spec.dtype,
     }

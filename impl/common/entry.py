@@ -10,6 +10,7 @@ from .builder import build
 from .call import UNKNOWN, UNKNOWN_RANK, Call, Spec, each_tensor, resolve, shapes_agree
 from .cann import compile_mode, is_unified, soc_family
 from .declaration import Operator, Port, Shape
+from .tiling import plain_shape
 
 _KERNEL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
 
@@ -121,4 +122,4 @@ def _spec(port: Port, description: Any) -> Spec:
         raise TypeError(f"the shape of {port.name} must be a list or tuple of integers, but is {shape!r}")
     if tuple(shape) != UNKNOWN_RANK and any(size < UNKNOWN for size in shape):
         raise ValueError(f"{port.name} has a negative dimension: {shape}")
-    return Spec(tuple(shape), dtype.lower())
+    return Spec(plain_shape(port, tuple(shape), description.get("shape")), dtype.lower())

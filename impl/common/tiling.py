@@ -42,6 +42,25 @@ def device_shape(port: Port, shape: Sequence[int]) -> tuple[int, ...]:
     return (round_up(shape[0], FRACTAL),) if port.layout else tuple(shape)
 
 
+def plain_shape(port: Port, original: tuple[int, ...], stored: Any) -> tuple[int, ...]:
+    """The shape of a port's matrix or vector, from a graph's `ori_shape` and `shape`.
+
+    One step of a sequence has leading dimensions of 1, and a tensor that was made as fractals has no other shape.
+    """
+    if not port.layout or min(original, default=0) < 0:
+        return original
+    if port.layout == "ND":
+        return (element_count(original),) if sum(size != 1 for size in original) <= 1 else original
+    if not isinstance(stored, (list, tuple)):
+        raise TypeError(f"the shape of {port.name} must be a list or tuple of integers, but is {stored!r}")
+    plain = original[-2:] if element_count(original[:-2]) == 1 else original
+    if original == tuple(stored) and len(original) >= 4 and original[-2:] == (FRACTAL, FRACTAL):
+        plain = (original[-3] * FRACTAL, original[-4] * FRACTAL)
+    if len(plain) == 2 and tuple(stored) != (1,) * (len(stored) - 4) + device_shape(port, plain):
+        raise ValueError(f"{port.name} must be FRACTAL_NZ of shape {device_shape(port, plain)}, not {tuple(stored)}")
+    return plain
+
+
 class Kernel:
     """A TIK program under construction. `tik` records its instructions."""
 
@@ -127,10 +146,15 @@ class Kernel:
             for lane in range(0, count, block):
                 self._through_block(tile, lane, tensor, start + lane, min(block, count - lane), last, storing)
 
-    def _through_block(self, tile: Any, lane: int, tensor: Any, start: Any, count: int, last: Any, storing: bool) -> None:
+    def _through_block(
+        self, tile: Any, lane: int, tensor: Any, start: Any, count: int, last: Any, storing: bool
+    ) -> None:
         block = per_block(tile.dtype)
         window, first = self.buffer(tile.dtype, block, "window"), self.at_most(start, last)
-        self.move(window, tensor[first], block)
+        if storing and count == tensor.size:  # nothing to keep, and an output may hold nothing yet
+            self.tik.vec_dup(per_block("int32"), window.reinterpret_cast_to("int32"), 0, 1, 8)
+        else:
+            self.move(window, tensor[first], block)
         with self.tik.for_range(0, count) as element:
             ours, theirs = tile[lane + element], window[start - first + element]
             if storing:

@@ -1,0 +1,255 @@
+"""BasicRNNCell on the cube unit.
+
+Cores take whole tiles of 16 batch rows, and so share no data. A product leaves the cube unit through a workspace, the
+one route to the vector unit that every SoC has. In UB a tile is a row of fractals, each 16 batch rows by 16 columns.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+from .common.call import Call
+from .common.cann import tik
+from .common.declaration import ASCEND_910B, FLOATS, Attr, Bound, Operator, Port, offered
+from .common.entry import entry
+from .common.exact import divide
+from .common.tile import Formula, Tiles, issue
+from .common.tiling import FRACTAL, Kernel, ceil_div, per_block
+from .common.vector import Vec, clamp
+
+_AREA = FRACTAL * FRACTAL
+#: Fractals of output columns, and of the summed dimension, in one `matmul`. The operands take 272 KiB of L1.
+_COLUMNS, _DEPTH = 8, 64
+_MAX_GAP = 65535
+#: Beyond this, tanh rounds to 1 in float32.
+_TANH_LIMIT = 9.02
+
+
+def _tanh_fraction(depth: int) -> tuple[list[float], list[float]]:
+    """Lambert's continued fraction 1/(1 + s/(3 + s/(5 + ...))) as two polynomials in s, lowest power first."""
+    numerator, denominator = [1], [2 * depth - 1]
+    for odd in range(2 * depth - 3, 0, -2):
+        terms = zip([*denominator, 0], [0, *numerator, 0])
+        numerator, denominator = denominator, [term for term in (odd * a + b for a, b in terms) if term]
+    return [term / numerator[0] for term in numerator], [term / numerator[0] for term in denominator]
+
+
+def tanh(x: Vec) -> Vec:
+    """x P(x²)/Q(x²). All coefficients are positive, so nothing cancels; and Ascend310 has no float32 exp."""
+    x = clamp(x, -_TANH_LIMIT, _TANH_LIMIT)
+    square = x * x
+
+    def polynomial(coefficients: list[float]) -> Vec:
+        value = square * coefficients[-1]
+        for coefficient in coefficients[-2:0:-1]:
+            value = (value + coefficient) * square
+        return value + coefficients[0]
+
+    numerator, denominator = map(polynomial, _tanh_fraction(13))
+    return clamp(divide(x * numerator, denominator), -1.0, 1.0)
+
+
+class _Matrix:
+    """Some rows of a FRACTAL_NZ matrix: those from `start`, an element offset into its first column of fractals."""
+
+    def __init__(self, kernel: Kernel, tensor: Any, row_fractals: int, start: Any) -> None:
+        self._kernel, self._tensor, self._pitch, self._start = kernel, tensor, row_fractals * _AREA, start
+
+    def load(self, buffer: Any, column: Any, columns: int, height: int = 1) -> None:
+        """Fractals from the given column on, `height` of them in each column."""
+        self._move(buffer, column, columns, height * _AREA, storing=False)
+
+    def store(self, buffer: Any, column: Any, columns: int) -> None:
+        self._move(buffer, column, columns, _AREA, storing=True)
+
+    def _move(self, buffer: Any, column: Any, columns: int, run: int, storing: bool) -> None:
+        burst, gap = (count // per_block(buffer.dtype) for count in (run, self._pitch - run))
+        calls, bursts, gap = (1, columns, gap) if gap <= _MAX_GAP else (columns, 1, 0)
+        with self._kernel.tik.for_range(0, calls) as call:
+            near, far = buffer[call * run], self._tensor[self._start + (column + call) * self._pitch]
+            if storing:
+                self._kernel.tik.data_move(far, near, 0, bursts, burst, 0, gap)
+            else:
+                self._kernel.tik.data_move(near, far, 0, bursts, burst, gap, 0)
+
+
+class _Cell:
+    """One tile of batch rows on one core."""
+
+    def __init__(self, call: Call) -> None:
+        self.kernel, self._call = Kernel(call), call
+        (batch, inputs), self._width = call.inputs["x"].shape, call.inputs["w_xh"].shape[0]
+        self._tiles, self._inputs, self._hidden = (ceil_div(size, FRACTAL) for size in (batch, inputs, self._width))
+        self._columns = min(_COLUMNS, self._hidden)
+        self._lanes = self._columns * _AREA
+
+    def record(self) -> None:
+        kernel, cores = self.kernel, min(self.kernel.max_cores, self._tiles)
+        rounds, state_size = ceil_div(self._tiles, cores), self._hidden * _AREA
+        products = kernel.workspace("float32", cores * self._lanes, "products")
+        states = kernel.workspace("float16", cores * 2 * state_size, "states")
+        with kernel.cores(cores) as core, kernel.tik.for_range(0, rounds) as turn:
+            self._tile, self._products = core * rounds + turn, products[core * self._lanes]
+            old, new = (_Matrix(kernel, states, 1, (2 * core + side) * state_size) for side in (0, 1))
+            with kernel.tik.if_scope(self._tile < self._tiles):
+                if self._call.attrs["expose_hidden"]:
+                    old = self._as_float16("h_0", old)
+                self._each_chunk(lambda column: self._hidden_chunk(column, old, new))
+                self._each_chunk(lambda column: self._output_chunk(column, new))
+
+    def _rows(self, name: str) -> _Matrix:
+        return _Matrix(self.kernel, self.kernel[name], self._tiles, self._tile * _AREA)
+
+    def _each_chunk(self, work: Callable[[Any], None]) -> None:
+        """The last chunk of columns starts early, and repeats some of the work, so that all have one size."""
+        with self.kernel.tik.for_range(0, ceil_div(self._hidden, self._columns)) as chunk:
+            work(self.kernel.at_most(chunk * self._columns, self._hidden - self._columns))
+
+    def _load(self, name: str, column: Any) -> Any:
+        buffer = self.kernel.buffer(self.kernel[name].dtype, self._lanes)
+        self._rows(name).load(buffer, column, self._columns)
+        return buffer
+
+    def _as_float16(self, name: str, workspace: _Matrix) -> _Matrix:
+        if self.kernel[name].dtype == "float16":
+            return self._rows(name)
+
+        def round_chunk(column: Any) -> None:
+            rounded = self.kernel.buffer("float16", self._lanes)
+            issue(self.kernel, "vconv", self._lanes, rounded, self._load(name, column))
+            workspace.store(rounded, column, self._columns)
+
+        self._each_chunk(round_chunk)
+        return workspace
+
+    def _hidden_chunk(self, column: Any, old: _Matrix, new: _Matrix) -> None:
+        terms = [self._biased(self._product(self._rows("x"), "w_xh", self._inputs, column), "bias_h", column)]
+        if self._call.attrs["expose_hidden"]:
+            terms.append(self._continued(self._product(old, "w_hh", self._hidden, column)))
+        if self._call.inputs["w_xh_x_static"]:
+            terms.append(self._load("w_xh_x_static", column))
+        results = self._activate(terms, {self.kernel["h_t"].dtype, "float16"})
+        self._rows("h_t").store(results[self.kernel["h_t"].dtype], column, self._columns)
+        new.store(results["float16"], column, self._columns)
+
+    def _output_chunk(self, column: Any, new: _Matrix) -> None:
+        term = self._biased(self._product(new, "w_ho", self._hidden, column), "bias_o", column)
+        (result,) = self._activate([term], {self.kernel["o_t"].dtype}).values()
+        self._rows("o_t").store(result, column, self._columns)
+
+    def _activate(self, terms: list[Any], dtypes: set[str]) -> dict[str, Any]:
+        """The tanh of the terms' sum, in a buffer of each dtype."""
+        formula = Formula(self.kernel)
+        first, *others = map(formula.read, terms)
+        value = tanh(sum(others, first))
+        results = {dtype: self.kernel.buffer(dtype, self._lanes) for dtype in sorted(dtypes)}
+        for buffer in results.values():
+            formula.write(buffer, value)
+        tiles = Tiles(formula)
+        tiles.allocate(self._lanes)
+        tiles.run(self._lanes)
+        return results
+
+    def _product(self, left: _Matrix, weights: str, depth: int, column: Any) -> Any:
+        """A chunk of left @ weights.T in UB. `depth` counts the fractals of the summed dimension."""
+        kernel, result = self.kernel, self.kernel.buffer("float32", self._lanes)
+        if not depth:
+            issue(kernel, "vdup", self._lanes, result, 0.0)
+            return result
+        right = _Matrix(kernel, kernel[weights], self._hidden, column * _AREA)
+        later, first = divmod(depth - 1, _DEPTH)
+        with kernel.tik.new_stmt_scope():
+            a = kernel.tik.Tensor("float16", (min(depth, _DEPTH) * _AREA,), tik.scope_cbuf, "left")
+            b = kernel.tik.Tensor("float16", (min(depth, _DEPTH) * self._lanes,), tik.scope_cbuf, "right")
+            sums = kernel.tik.Tensor("float32", (self._lanes,), tik.scope_cbuf_out, "sums")
+
+            def multiply(start: Any, count: int, fresh: bool) -> None:
+                left.load(a, start, count)
+                right.load(b, start, count, self._columns)
+                kernel.tik.matmul(sums, a, b, FRACTAL, count * FRACTAL, self._columns * FRACTAL, fresh)
+
+            multiply(0, first + 1, True)
+            if later:
+                with kernel.tik.for_range(0, later) as step:
+                    multiply(first + 1 + step * _DEPTH, _DEPTH, False)
+            kernel.tik.fixpipe(self._products, sums, self._columns, 2 * FRACTAL, 0, 0)
+        kernel.move(result, self._products, self._lanes)
+        return result
+
+    def _vector(self, name: str, start: Any, count: int) -> Any:
+        """Part of a padded vector, in UB as float32."""
+        stored = self.kernel.buffer(self.kernel[name].dtype, count)
+        self.kernel.move(stored, self.kernel[name][start], count)
+        if stored.dtype == "float32":
+            return stored
+        wide = self.kernel.buffer("float32", count)
+        issue(self.kernel, "vconv", count, wide, stored)
+        return wide
+
+    def _biased(self, tile: Any, name: str, column: Any) -> Any:
+        count = self._columns * FRACTAL
+        bias = self._vector(name, column * FRACTAL, count)
+        # A graph does not clear a vector's padding, and a NaN there would reach every column of the second product.
+        with self.kernel.tik.for_range(self.kernel.at_most(self._width - column * FRACTAL, count), count) as lane:
+            bias[lane].set_as(0.0)
+        with self.kernel.tik.for_range(0, FRACTAL) as row:
+            line = tile[row * FRACTAL]
+            self.kernel.tik.vec_add(FRACTAL, line, line, bias, self._columns, 2 * FRACTAL, 2 * FRACTAL, 2)
+        return tile
+
+    def _continued(self, tile: Any) -> Any:
+        factors = self._vector("cont", self._tile * FRACTAL, FRACTAL)
+        with self.kernel.tik.for_range(0, FRACTAL) as row:
+            line, factor = tile[row * FRACTAL], self.kernel.scalar("float32", factors[row])
+            self.kernel.tik.vec_muls(FRACTAL, line, line, factor, self._columns, 2 * FRACTAL, 2 * FRACTAL)
+        return tile
+
+
+def basic_rnn_cell_program(call: Call, kernel_name: str) -> None:
+    """p = x @ w_xh.T + bias_h + w_xh_x_static, and with expose_hidden + cont[:, None] * (float16(h_0) @ w_hh.T)
+    h_t = tanh(p)
+    o_t = tanh(float16(h_t) @ w_ho.T + bias_o)
+    """
+    cell = _Cell(call)
+    if 0 not in call.results[0].shape:
+        cell.record()
+    cell.kernel.build(kernel_name)
+
+
+def _check(call: Call) -> None:
+    missing = [name for name in ("cont", "h_0", "w_hh") if call.inputs[name] is None]
+    if call.attrs["expose_hidden"] and missing:
+        raise ValueError(f"expose_hidden needs {' and '.join(missing)}")
+    hidden = call.inputs["w_xh"].shape[0]
+    if call.attrs["num_output"] not in (0, hidden):
+        raise ValueError(f"num_output is {call.attrs['num_output']}, but must be 0 or the hidden width, {hidden}")
+
+
+def _matrix(name: str, shape: str, dtype: str | None = None, size: float = 1.0, optional: bool = False) -> Port:
+    return Port(name, shape, dtype, optional=optional, layout="FRACTAL_NZ", typical=(-size, size))
+
+
+BASIC_RNN_CELL = Operator(
+    "BasicRNNCell",
+    "basic_rnn_cell",
+    (
+        _matrix("x", "BI", "float16"),
+        Port("cont", "B", "float16", optional=True, layout="ND", typical=(1.0, 1.0), special=(0.0,)),
+        _matrix("w_xh_x_static", "BH", optional=True),
+        _matrix("h_0", "BH", optional=True),
+        _matrix("w_xh", "HI", "float16", 0.25),
+        Port("bias_h", "H", layout="ND", typical=(-1.0, 1.0)),
+        _matrix("w_hh", "HH", "float16", 0.25, optional=True),
+        _matrix("w_ho", "HH", "float16", 0.25),
+        Port("bias_o", "H", layout="ND", typical=(-1.0, 1.0)),
+    ),
+    (_matrix("o_t", "BH"), _matrix("h_t", "BH")),
+    offered(*FLOATS, ascend310=True),
+    program=basic_rnn_cell_program,
+    attrs=(Attr("expose_hidden", bool, False), Attr("num_output", int, 0)),
+    # An h_t that lies near a tie can round to the other float16 neighbour, which o_t then shows in either dtype.
+    error=Bound(float32=2**13, half=1.5, cancels=True),
+    check=_check,
+    unconfirmed=(ASCEND_910B,),
+)
+basic_rnn_cell = entry(BASIC_RNN_CELL)

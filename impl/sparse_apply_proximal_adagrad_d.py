@@ -1,0 +1,45 @@
+"""SparseApplyProximalAdagrad and its D twin. Both output `accum`, and so each carries the kernel."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .common.call import Call
+from .common.declaration import FLOATS, USE_LOCKING, Operator, offered, states
+from .common.entry import entry
+from .common.optimizer import GRAD, L1, L2, LR, VAR, rounding, squares
+from .common.rules import proximal_adagrad
+from .common.sparse import index_port, rows_of, update_rows
+from .common.tile import Formula
+from .common.tiling import Kernel
+
+
+def _step(kernel: Kernel, formula: Formula) -> None:
+    var, accum, grad = (formula.read(kernel[name]) for name in ("var", "accum", "grad"))
+    lr, l1, l2 = (formula.scalar(kernel[name]) for name in ("lr", "l1", "l2"))
+    var, accum = proximal_adagrad(var, accum, lr, l1, l2, grad)
+    formula.write(kernel["var"], var)
+    formula.write(kernel["accum"], accum)
+
+
+def sparse_apply_proximal_adagrad_program(call: Call, kernel_name: str) -> None:
+    """for k = 0, 1, ... in order: the step of apply_proximal_adagrad on row indices[k], with grad[k]"""
+    update_rows(call, kernel_name, _step)
+
+
+INPUTS = (VAR, squares("accum"), LR, L1, L2, rows_of(GRAD), index_port("indices"))
+SPARSE_APPLY_PROXIMAL_ADAGRAD_D = Operator(
+    "SparseApplyProximalAdagradD",
+    "sparse_apply_proximal_adagrad_d",
+    INPUTS,
+    states(INPUTS),
+    offered(*FLOATS),
+    program=sparse_apply_proximal_adagrad_program,
+    attrs=(USE_LOCKING,),
+    error=rounding(8),
+)
+SPARSE_APPLY_PROXIMAL_ADAGRAD = replace(
+    SPARSE_APPLY_PROXIMAL_ADAGRAD_D, type="SparseApplyProximalAdagrad", entry="sparse_apply_proximal_adagrad"
+)
+sparse_apply_proximal_adagrad_d = entry(SPARSE_APPLY_PROXIMAL_ADAGRAD_D)
+sparse_apply_proximal_adagrad = entry(SPARSE_APPLY_PROXIMAL_ADAGRAD)
