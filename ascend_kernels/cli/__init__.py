@@ -9,7 +9,8 @@ from .common import guarded
 
 #: Command -> "module.function" in this package, in the order of --help. The function's docstring is its help.
 COMMANDS: dict[str, str] = {
-    # One line a command, such as "list": "listing.list_operators",
+    "verify": "verify.verify",
+    "accuracy": "accuracy.accuracy",
     "generate": "vendor.generate",
     "package": "vendor.package",
     "install": "vendor.install",

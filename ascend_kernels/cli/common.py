@@ -12,6 +12,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -21,6 +22,11 @@ SocName = Annotated[str, typer.Option("--soc", metavar="SOC", help="The SoC, in 
 Dtype = Annotated[str | None, typer.Option("--dtype", metavar="DTYPE", help="Only this dtype.")]
 Perturb = Annotated[bool, typer.Option("--perturb", help="Put each divide, root, exp and ln up to 1 ULP off.")]
 Flush = Annotated[bool, typer.Option("--flush", help="Flush subnormals to zero.")]
+Seed = Annotated[int, typer.Option("--seed", min=0, metavar="N", help="Draw other values.")]
+Jobs = Annotated[
+    int | None, typer.Option("--jobs", min=1, max=256, metavar="N", help="Processes. By default one a core, up to 8.")
+]
+Plot = Annotated[Path | None, typer.Option("--plot", metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")]
 OperatorNames = Annotated[
     list[str] | None, typer.Argument(metavar="[OP]...", help="Entry names or GE types. All if none is given.")
 ]

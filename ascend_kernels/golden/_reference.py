@@ -23,7 +23,7 @@ class Golden:
         """The outputs, followed by the new value of each in-place input that is not an output."""
         with np.errstate(all="ignore"):
             results = self._formula(*inputs, **attributes)
-        return tuple(map(np.asarray, results if isinstance(results, tuple) else (results,)))
+        return tuple(map(_array, results if isinstance(results, tuple) else (results,)))
 
     def __call__(self, *inputs: Any, **attributes: Any) -> Any:
         outputs = self.results(*inputs, **attributes)[: self._outputs]
@@ -35,10 +35,15 @@ def golden(outputs: int | None = None) -> Callable[[Callable[..., Any]], Golden]
     return lambda formula: Golden(formula, outputs)
 
 
+def _array(value: Any, dtype: Any = None) -> Any:
+    """An array; or one of `verify`'s, which follows the formula to bound its rounding errors."""
+    return value if hasattr(value, "radius") else np.asarray(value, dtype)
+
+
 def wide(*arrays: Any) -> list[Array]:
-    return [np.asarray(array).astype(np.float64) for array in arrays]
+    return [_array(array).astype(np.float64) for array in arrays]
 
 
 def scalars(dtype: Any, *values: Any) -> list[Array]:
     """Scalar inputs at rank 0 in float64. A Python number is first rounded to `dtype`, as a kernel receives it."""
-    return wide(*(np.asarray(value, dtype if isinstance(value, int | float) else None).reshape(()) for value in values))
+    return wide(*(_array(value, dtype if isinstance(value, int | float) else None).reshape(()) for value in values))

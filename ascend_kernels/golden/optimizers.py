@@ -91,7 +91,7 @@ def fused_mul_apply_momentum_extern(
     use_locking: bool = False,
 ) -> States:
     step, accum = _momentum_step(accum, lr, x1, momentum, x2, use_nesterov)
-    var, var_copy, half_step = wide(var, var_copy, np.float16(step))
+    var, var_copy, half_step = wide(var, var_copy, step.astype(np.float16))
     return var - step, var_copy - half_step, accum
 
 
@@ -234,7 +234,7 @@ def ams_grad_updater(
         return tuple(map(np.zeros_like, tensors))
     lr, beta1, beta2, epsilon = scalars(np.float32, lr, beta1, beta2, epsilon)
     rate = lr * np.sqrt(1 - beta2 ** (iteration + 1.0)) / (1 - beta1 ** (iteration + 1.0))
-    if not 0 < abs(np.float32(rate)) < np.inf:
+    if not 0 < abs(rate.astype(np.float32)) < np.inf:
         rate = epsilon
     update, m, v, h = _amsgrad_step(state_m, state_v, state_h, gradient, rate, beta1, beta2, epsilon)
     return update, v, m, h

@@ -10,7 +10,7 @@ from ._reference import Array, golden, wide
 
 
 def _as_float16(values: Array) -> Array:
-    return np.asarray(values).astype(np.float16).astype(np.float64)
+    return wide(values)[0].astype(np.float16).astype(np.float64)
 
 
 @golden()

@@ -12,8 +12,7 @@ from ._reference import Array, golden, wide
 
 
 def _exact(tensor: Any) -> Array:
-    tensor = np.asarray(tensor)
-    return tensor.copy() if np.issubdtype(tensor.dtype, np.integer) else wide(tensor)[0]
+    return np.array(tensor) if np.issubdtype(np.asarray(tensor).dtype, np.integer) else wide(tensor)[0]
 
 
 @golden()

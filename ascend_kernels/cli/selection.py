@@ -1,0 +1,36 @@
+"""Turns the names on a command line into operators and dtypes. Import it inside a command: it loads the catalog."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .. import catalog
+from ..impl.common.declaration import Operator
+from ..names import choose
+from ..sim.soc import Soc
+from ..verify.cases import columns
+
+
+def operators(
+    names: Sequence[str] | None, socs: Sequence[Soc], dtype: str | None = None
+) -> tuple[list[Operator], str | None]:
+    """The named operators, or all that the SoCs offer, and the dtype's proper spelling. A named one must be offered."""
+    offers = {
+        operator: [label for soc in socs for label in columns(operator, soc)]
+        for operator in (map(catalog.find, names) if names else catalog.TYPES.values())
+    }
+    if dtype is not None:
+        every = [label for operator in catalog.TYPES.values() for soc in socs for label in columns(operator, soc)]
+        known = sorted({part for label in every for part in (label, label.partition("/")[0])} | {"bfloat16"})
+        dtype = choose("dtype", dtype, {name: name for name in known})
+    chosen, where = [], " or ".join(soc.name for soc in socs)
+    for operator, labels in offers.items():
+        if any(dtype in (None, label, label.partition("/")[0]) for label in labels):
+            chosen.append(operator)
+        elif names and labels:
+            raise ValueError(f"{operator.entry} has no {dtype} on {where}, only {', '.join(dict.fromkeys(labels))}")
+        elif names:
+            raise ValueError(f"{operator.entry} is not offered on {where}, only on {', '.join(operator.dtypes)}")
+    if not chosen:
+        raise ValueError(f"no operator has {dtype} on {where}")
+    return chosen, dtype

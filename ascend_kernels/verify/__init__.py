@@ -1,0 +1,1 @@
+"""Holds the kernels against their goldens. Cases and bounds all come from the declarations."""

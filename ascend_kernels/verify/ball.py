@@ -1,0 +1,162 @@
+"""Ball arithmetic: runs a golden unchanged, and finds how far float32 rounding can move each of its results.
+
+A formula that cancels has no bound relative to its result. Here each value carries a radius. Inputs are exact. An
+operation passes on the radii of its operands, adds its own rounding, and is allowed at least the declared bound at
+its own size. An infinite radius marks a result that the formula does not define in float32, as after an overflow.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+_FLOAT32 = np.finfo(np.float32)
+_EPS, _LARGEST = float(_FLOAT32.eps), float(_FLOAT32.max)
+#: Operations that pick or copy a value, and so do not round.
+_EXACT = {np.maximum, np.minimum, np.absolute, np.negative, np.sign, np.floor, np.clip, np.where}
+#: Operations whose result for NaN the specification leaves open.
+_OPEN_FOR_NAN = {np.maximum, np.minimum, np.sign, np.greater, np.greater_equal, np.less, np.less_equal}
+_MOVES = {np.reshape, np.transpose, np.broadcast_to, np.expand_dims, np.copy, np.ravel}
+
+
+class Rounding(NamedTuple):
+    #: The declared bound, in float32 ULP.
+    ulps: float
+    #: What an underflow can lose.
+    underflow: float
+    #: Whether the chip lacks inf and NaN.
+    saturates: bool
+
+
+class Ball(NDArrayOperatorsMixin):
+    """An array of values, each with a radius. It offers the part of NumPy that a formula needs."""
+
+    def __init__(self, mid: Any, radius: Any, rounding: Rounding, dtype: Any = None) -> None:
+        self.mid, self.radius, self.rounding = np.asarray(mid), np.asarray(radius), rounding
+        self.dtype = self.mid.dtype if dtype is None else np.dtype(dtype)
+
+    @classmethod
+    def exact(cls, values: Any, rounding: Rounding) -> Ball:
+        values = np.asarray(values)
+        mid = values if values.dtype == bool else values.astype(np.float64)
+        return cls(mid, np.zeros(values.shape), rounding, values.dtype)
+
+    shape = property(lambda self: self.mid.shape)
+    ndim = property(lambda self: self.mid.ndim)
+    size = property(lambda self: self.mid.size)
+    T = property(lambda self: self._moved(np.transpose))
+
+    def __len__(self) -> int:
+        return len(self.mid)
+
+    def __bool__(self) -> bool:
+        return bool(self.mid)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        if self.radius.any():
+            raise TypeError("this golden turns a rounded value into a plain array, and loses its radius; use astype")
+        return self.mid.astype(dtype or self.dtype)
+
+    def __getitem__(self, index: Any) -> Ball:
+        return self._moved(lambda part: part[index])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        value = self._lift(value)
+        self.mid[index], self.radius[index] = value.mid, value.radius
+
+    def reshape(self, *shape: Any) -> Ball:
+        return self._moved(lambda part: part.reshape(*shape))
+
+    def copy(self) -> Ball:
+        return self._moved(np.copy)
+
+    def astype(self, dtype: Any) -> Ball:
+        if np.dtype(dtype) in (self.dtype, np.float64):
+            return Ball(self.mid.astype(np.float64), self.radius.copy(), self.rounding, dtype)
+        rounded = self._apply(lambda x: x.astype(dtype).astype(np.float64), [self], rounds=False)
+        return Ball(rounded.mid, rounded.radius, self.rounding, dtype)
+
+    def sum(self, *args: Any, **kwargs: Any) -> Ball:
+        """In any order, so the bound holds at the size of all the terms together."""
+        radius = self.radius + self.rounding.ulps * _EPS * abs(self.mid)
+        return self._rounded(self.mid.sum(*args, **kwargs), radius.sum(*args, **kwargs))
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, out: Any = None) -> Any:
+        if method != "__call__":
+            return NotImplemented
+        balls = [self._lift(operand) for operand in operands]
+        result = self._product(*balls) if ufunc is np.matmul else self._apply(ufunc, balls, ufunc not in _EXACT)
+        if out:
+            out[0][...] = result
+        return out[0] if out else result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function in _EXACT:
+            return self._apply(function, [self._lift(arg) for arg in args], rounds=False)
+        if function in _MOVES:
+            return self._moved(lambda part: function(part, *args[1:], **kwargs))
+        if function in (np.zeros_like, np.ones_like, np.full_like):
+            return self._lift(function(self.mid, *args[1:], **kwargs))
+        if function in (np.shape, np.ndim, np.size):
+            return function(self.mid)
+        return self.sum(*args[1:], **kwargs) if function is np.sum else NotImplemented
+
+    def _lift(self, value: Any) -> Ball:
+        return value if isinstance(value, Ball) else Ball.exact(value, self.rounding)
+
+    def _moved(self, move: Callable[[Any], Any]) -> Ball:
+        return Ball(move(self.mid), move(self.radius), self.rounding, self.dtype)
+
+    def _ends(self) -> list[Any]:
+        if not self.radius.any():
+            return [self.mid]
+        if self.mid.dtype == bool:
+            return [self.mid, self.mid ^ (self.radius > 0)]
+        return [self.mid - self.radius, self.mid + self.radius]
+
+    def _apply(self, function: Any, operands: list[Ball], rounds: bool) -> Ball:
+        """An elementwise function. Over so small a box, its extremes are at the corners."""
+        mid = np.asarray(function(*(operand.mid for operand in operands)))
+        radius = np.zeros(mid.shape)
+        if any(operand.radius.any() for operand in operands):
+            for corner in itertools.product(*(operand._ends() for operand in operands)):
+                radius = np.maximum(radius, _distance(function(*corner), mid))
+        if function is np.where:
+            condition, *branches = operands
+            undefined = [np.isinf(condition.radius), np.isinf(np.where(condition.mid, *(b.radius for b in branches)))]
+        else:
+            undefined = [np.isinf(operand.radius) for operand in operands]
+        if function is np.divide:
+            undefined.append((operands[1].radius > 0) & (operands[1].radius >= abs(operands[1].mid)))
+        if function in _OPEN_FOR_NAN:
+            undefined += [np.isnan(operand.mid) for operand in operands]
+        if self.rounding.saturates:
+            undefined.append(~np.isfinite(mid))
+        radius = np.where(functools.reduce(np.logical_or, undefined), np.inf, radius)
+        return self._rounded(mid, radius) if rounds and mid.dtype != bool else Ball(mid, radius, self.rounding)
+
+    def _product(self, left: Ball, right: Ball) -> Ball:
+        spread = left.radius + self.rounding.ulps * _EPS * abs(left.mid)
+        radius = spread @ abs(right.mid) + (abs(left.mid) + left.radius) @ right.radius
+        return self._rounded(left.mid @ right.mid, radius)
+
+    def _rounded(self, mid: Any, radius: Any) -> Ball:
+        size = np.where(np.isfinite(mid), abs(mid), 0)
+        radius = np.maximum(radius + _EPS / 2 * size, self.rounding.ulps * _EPS * size)
+        radius = radius + self.rounding.underflow * (size > 0)
+        return Ball(mid, np.where(size + radius <= _LARGEST, radius, np.inf), self.rounding)
+
+
+def _distance(one: Any, other: Any) -> Any:
+    if one.dtype == bool:
+        return one != other
+    distance = abs(one - other)
+    if np.isnan(distance).any():
+        same = (one == other) | np.isnan(one) & np.isnan(other)
+        return np.where(same, 0, np.where(np.isnan(distance), np.inf, distance))
+    return distance

@@ -1,0 +1,83 @@
+"""The worst element of a result, with the inputs that gave it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..backends.memory import Array
+from ..impl.common.declaration import Operator, Port, Shape
+
+
+@dataclass(frozen=True)
+class Worst:
+    result: str
+    dtype: str
+    index: tuple[int, ...]
+    ulp: float
+    bound: float
+    got: float
+    want: float
+    #: Each input's element at this index; the shape of one that has no single such element.
+    inputs: dict[str, Any]
+
+    @classmethod
+    def find(
+        cls, operator: Operator, port: Port, inputs: Sequence[Any], got: Array, want: Array, error: Array, bound: float
+    ) -> Worst:
+        index = tuple(map(int, np.unravel_index(error.argmax(), error.shape)))
+        given = dict(zip((source.shape for source in operator.inputs), inputs, strict=True))
+
+        def element(source: Port, array: Any) -> Any:
+            if array is None or isinstance(array, list):
+                return array and [element(source, item) for item in array]
+            if source.shape is Shape.SCALAR:
+                return array.item()
+            if source.shape in (Shape.INDICES, Shape.ROWS):
+                steps = np.flatnonzero(given[Shape.INDICES] == index[0])
+                return (array[steps] if source.shape is Shape.INDICES else array[(steps, *index[1:])]).tolist()
+            if port.shape is Shape.BITS:
+                return array.reshape(*got.shape, 8)[index].tolist()
+            if source.shape is Shape.CHANNELS:
+                return array[index[-1]].item()
+            if isinstance(port.shape, Shape) and port.shape in (Shape.SAME, Shape.BROADCAST):
+                return np.broadcast_to(array, got.shape)[index].item()
+            return f"shape {array.shape}"
+
+        elements = {source.name: element(source, array) for source, array in zip(operator.inputs, inputs, strict=True)}
+        figures = max(error[index].item(), 0.0), bound, got[index].item(), want[index].item()
+        return cls(port.name, got.dtype.name, index, *figures, elements)
+
+    @staticmethod
+    def share_of(ulp: float, bound: float) -> float:
+        """An error as a share of its bound. An exact result has the bound 0."""
+        return ulp / bound if bound else math.inf if ulp > 0 else 0.0
+
+    @property
+    def share(self) -> float:
+        return self.share_of(self.ulp, self.bound)
+
+    @property
+    def passed(self) -> bool:
+        return self.ulp <= self.bound
+
+    def __str__(self) -> str:
+        error = f"{self.ulp:.4g} ULP off, bound {self.bound:g}" if self.bound else "must be exact"
+        inputs = ", ".join(f"{name} = {_text(value)}" for name, value in self.inputs.items())
+        return f"{self.result}{list(self.index)} is {_text(self.got)} for {_text(self.want)} ({error}) at {inputs}"
+
+
+def worst_of(*candidates: Worst | None) -> Worst | None:
+    """Of equals, the same one whatever their order."""
+    return max(filter(None, candidates), key=lambda worst: (worst.share, str(worst)), default=None)
+
+
+def _text(value: Any) -> str:
+    """Nine digits name a float32."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_text, value))}]"
+    return f"{value:.9g}" if isinstance(value, float) else str(value)
