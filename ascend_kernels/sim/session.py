@@ -115,6 +115,7 @@ def build(
 def standins(extra: Mapping[str, ModuleType] | None = None) -> Iterator[None]:
     """Inside, `te` and `tbe` are the simulator's. A real CANN that the process has imported is put back after."""
     from .frontend.modules import cann_modules
+    from .frontend.namespace import Finder
 
     modules = {**cann_modules(), **(extra or {})}
     roots = {name.partition(".")[0] for name in modules}
@@ -125,8 +126,10 @@ def standins(extra: Mapping[str, ModuleType] | None = None) -> Iterator[None]:
     with _IMPORT_LOCK:
         displaced = take_out()
         sys.modules.update(modules)
+        sys.meta_path.insert(0, finder := Finder())
         try:
             yield
         finally:
+            sys.meta_path.remove(finder)
             take_out()
             sys.modules.update(displaced)

@@ -76,8 +76,8 @@ def _soc(name: str, family: str, saturates: bool, cores: tuple[int, int], rates:
         for table in ("intrinsics", "functions", "unified_functions")
     )
     ub, l1, l0c, l2 = (size * _KIB for size in kib)
-    conversions = tuple(_TABLES[name]["unified_conversions"].split())
-    return Soc(name, family, saturates, *cores, *rates, ub, l1, l0c, l2, intrinsics, classic, classic | unified, conversions)  # fmt: skip
+    tables = intrinsics, classic, classic | unified, tuple(_TABLES[name]["unified_conversions"].split())
+    return Soc(name, family, saturates, *cores, *rates, ub, l1, l0c, l2, *tables)
 
 
 # The bandwidths of 910A, 310P3 and 310B1 are cores x clock x the bytes per cycle of CANN's platform files.

@@ -25,6 +25,12 @@ def stage(instruction: str, first: Tensor, *others: Any) -> Tensor:
     return Tensor(instruction, (first, *others), first.dtype, first.dims)
 
 
+def estimate(instruction: str, x: Tensor) -> Tensor:
+    result = stage(instruction, x)
+    result.remark = f"bare {instruction}: an estimate of 8 bits; vdiv and vsqrt give full precision"
+    return result
+
+
 def checked_pair(name: str, lhs: Tensor, rhs: Tensor) -> tuple[Tensor, Tensor]:
     require(name, lhs)
     require_one_shape(name, lhs, rhs)

@@ -34,10 +34,10 @@ def classify(ins: Sequence[Description], mode: str, extra_params: dict[str, Any]
         raise Refusal(f"classify takes at most {MAX_BROADCAST_INPUTS} inputs that broadcast, not {len(ins)}")
     keeps_axes = options.get("disable_optimization", False)
     session.keeps_broadcasts = keeps_axes and pattern == "broadcast"
-    shapes = _aligned([_shape(description) for description in ins])
+    shapes = aligned_shapes([_shape(description) for description in ins])
     known = all(UNKNOWN not in shape for shape in shapes)
     if pattern == "broadcast":
-        shapes = _fused(shapes) if known and not keeps_axes else shapes
+        shapes = fused_shapes(shapes) if known and not keeps_axes else shapes
     elif known and (session.mode == "static" or len(ins) <= 2):
         if any(shape != shapes[0] for shape in shapes) and 1 not in map(math.prod, shapes):
             raise Refusal(f"the pattern elewise has no case for the shapes {shapes}; the pattern broadcast has")
@@ -68,7 +68,7 @@ def _may_be_empty(description: Description) -> bool:
     return UNKNOWN_RANK in description["shape"] or any(low == 0 for low, _ in description.get("range") or ())
 
 
-def _aligned(shapes: Shapes) -> Shapes:
+def aligned_shapes(shapes: Shapes) -> Shapes:
     rank = max(map(len, shapes))
     shapes = [[1] * (rank - len(shape)) + shape for shape in shapes]
     if any(len(set(axis) - {1, UNKNOWN}) > 1 for axis in zip(*shapes, strict=True)):
@@ -76,7 +76,7 @@ def _aligned(shapes: Shapes) -> Shapes:
     return shapes
 
 
-def _fused(shapes: Shapes) -> Shapes:
+def fused_shapes(shapes: Shapes) -> Shapes:
     """Neighbouring axes along which the same inputs broadcast become one."""
     axes = [axis for axis in zip(*shapes, strict=True) if set(axis) != {1}]
     runs = [list(run) for _, run in itertools.groupby(axes, key=lambda axis: [dim == 1 for dim in axis])]

@@ -12,6 +12,7 @@ from ..session import Refusal, current
 from .arithmetic import (
     broadcast,
     checked_pair,
+    estimate,
     require_not_int64,
     stage,
     vabs,
@@ -32,12 +33,6 @@ from .tensor import Tensor, any_scalar, exact_scalar, require, require_tensor
 PRECISE, FAST = "high_precision", "high_performance"
 
 
-def _estimate(instruction: str, x: Tensor) -> Tensor:
-    result = stage(instruction, x)
-    result.remark = f"bare {instruction}: an estimate of 8 bits; vdiv and vsqrt give full precision"
-    return result
-
-
 def _refined_reciprocal(x: Tensor) -> Tensor:
     y = stage("vrec", x)
     minus_one, two = (any_scalar("vrec", value, x.dtype) for value in (-1, 2))
@@ -48,7 +43,7 @@ def _refined_reciprocal(x: Tensor) -> Tensor:
 
 def vrec(raw_tensor: Tensor, impl_mode: str = FAST) -> Tensor:
     require("vrec", raw_tensor)
-    return _refined_reciprocal(raw_tensor) if impl_mode == PRECISE else _estimate("vrec", raw_tensor)
+    return _refined_reciprocal(raw_tensor) if impl_mode == PRECISE else estimate("vrec", raw_tensor)
 
 
 def vdiv(lhs: Tensor, rhs: Tensor) -> Tensor:
@@ -68,14 +63,14 @@ def vsqrt(raw_tensor: Tensor, impl_mode: str = FAST) -> Tensor:
     require("vsqrt", raw_tensor)
     if current().soc.has("vsqrt"):
         return stage("vsqrt", raw_tensor)
-    return _newton_root(raw_tensor) if impl_mode == PRECISE else vrec(_estimate("vrsqrt", raw_tensor), PRECISE)
+    return _newton_root(raw_tensor) if impl_mode == PRECISE else vrec(estimate("vrsqrt", raw_tensor), PRECISE)
 
 
 def vrsqrt(raw_tensor: Tensor, impl_mode: str = FAST) -> Tensor:
     require("vrsqrt", raw_tensor)
     if impl_mode == PRECISE and not current().soc.has("vsqrt"):
         return vrec(_newton_root(raw_tensor), PRECISE)
-    return _estimate("vrsqrt", raw_tensor)
+    return estimate("vrsqrt", raw_tensor)
 
 
 class _Condition:

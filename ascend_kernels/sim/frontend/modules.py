@@ -7,74 +7,128 @@ from types import ModuleType
 from typing import Any
 
 from .. import tik
-from . import (
-    arithmetic,
-    casts,
-    classify,
-    composites,
-    expr,
-    legacy,
-    platform,
-    reductions,
-    register,
-    schedule,
-    select,
-    shape_util,
-    tensor,
-)
+from ..session import current
+from . import arithmetic, casts, classify, composites, expr, legacy, para_check, platform, reductions, register
+from . import schedule, select, shape_util, tagged, tensor
+from .namespace import CANN_NAMES, Namespace
 
 
-def _pick(module: Any, names: str) -> dict[str, Any]:
-    return {name: getattr(module, name) for name in names.split()}
+def _public(*modules: ModuleType) -> dict[str, Any]:
+    """What the modules define. A Namespace keeps only the names that CANN has."""
+    return {
+        name: value
+        for module in modules
+        for name, value in vars(module).items()
+        if getattr(value, "__module__", None) == module.__name__
+    }
 
 
-_DSL = {
-    **_pick(arithmetic, "vexp vabs vnot vsignbit vadd vsub vmul vmax vmin vand vor vadds vmuls vmaxs vmins"),
-    **_pick(arithmetic, "vaxpy vmla vmadd vmaddrelu broadcast"),
-    **_pick(composites, "vrec vdiv vsqrt vrsqrt vlog vmod vrelu vaddrelu vsubrelu vlrelu clip cast_to"),
-    **_pick(casts, "floor ceil round trunc round_half_up"),
-    **_pick(select, "vcmp vsel vcmpsel vlogic"),
-    **_pick(reductions, "reduce_sum reduce_prod reduce_max reduce_min tuple_sum"),
-    **_pick(classify, "classify compute"),
-    **_pick(schedule, "auto_schedule build"),
+def _ignore(*_: Any, **__: Any) -> None:
+    pass
+
+
+def _add_compile_info(key: str, value: Any) -> None:
+    current().compile_info[key] = value
+
+
+_DSL = _public(arithmetic, composites, casts, select, reductions, classify, schedule)
+_FUSION_MANAGER = Namespace("fusion_manager", {"register": lambda name: register.register_op_compute(name, "static")})
+_PLATFORM = platform.CONSTANTS | _public(platform)
+_CHECKS = para_check.CONSTANTS | _public(para_check, shape_util) | {"variable_shape": classify.variable_shape}
+_ERRORS = {name: para_check.raiser(name) for name in CANN_NAMES["tbe.common.utils.errormgr"].split() if "raise" in name}
+_ERRORS["get_error_message"] = para_check.get_error_message
+_TVM = {**_public(expr, tensor, tagged), **tagged.FUNCTIONS, "PrimExpr": expr.Expr, "cce": platform.cce}
+_OPERATION = {
+    "in_dynamic": lambda: current().mode == "dynamic",
+    "in_static": lambda: current().mode == "static",
+    "is_unify": lambda: current().unified,
+    "in_record": lambda: False,
+    "get_op_mode": lambda: platform.get_context().get_op_mode(),
+    "get_op_context": platform.get_context,
+    "get_context": lambda: Namespace("OperatorContext", {"get_mode": platform.get_context().get_op_mode}),
+    "get_compile_info": lambda: current().compile_info,
+    "add_compile_info": _add_compile_info,
+    "compute": classify.compute,
 }
-_PLATFORM = platform.CONSTANTS | _pick(
-    platform, "get_soc_spec api_check_support intrinsic_check_support set_current_compile_soc_info"
-)
+#: A module takes the members of the longest prefix of its name.
 _MEMBERS: dict[str, dict[str, Any]] = {
+    "": {},
     "tbe.dsl": _DSL,
-    "tbe.tvm": _pick(tensor, "placeholder Tensor") | _pick(expr, "const convert"),
-    "tbe.tvm.target": _pick(platform, "cce"),
-    "tbe.common.platform": _PLATFORM,
-    "tbe.common.context": _pick(platform, "get_context"),
-    "tbe.common.context.op_context": _pick(platform, "get_context OpContext"),
-    "tbe.common.buildcfg": _pick(platform, "build_config"),
-    "tbe.common.register": _pick(
-        register, "register_operator register_op_compute register_param_generalization get_operator get_op_compute"
-    ),
-    "tbe.common.utils.shape_util": _pick(shape_util, " ".join(shape_util.__all__)),
+    "tbe.dsl.base": _OPERATION,
+    "tbe.tvm": _TVM,
+    "tbe.common.": _PLATFORM,
+    "tbe.common.register": _public(register),
+    "tbe.common.utils": _CHECKS,
+    "tbe.common.utils.errormgr": _ERRORS,
+    "tbe.common.utils.log": dict.fromkeys(("debug", "info", "warn", "error", "event"), _ignore),
     "te.lang.cce": legacy.FUNCTIONS,
+    "te.lang.cce.util": _CHECKS,
     "te.platform": _PLATFORM,
+    "te.platform.fusion_manager": {"fusion_manager": _FUSION_MANAGER},
+    "te.utils.": _CHECKS,
+    "te.utils.cce": _DSL,
+    "te.utils.error_manager": _ERRORS,
 }
 
 
 @functools.cache
 def cann_modules() -> dict[str, ModuleType]:
-    """Every module of `te` and `tbe`, by its full name."""
-    modules: dict[str, ModuleType] = {}
+    """The modules of `te` and `tbe`, by their full names."""
+    modules: dict[str, ModuleType] = {
+        name: Namespace(name, _MEMBERS[max(filter(name.startswith, _MEMBERS), key=len)])
+        for name in CANN_NAMES
+        if not name.startswith("impl.")
+    }
+    modules |= {name.replace("tbe.", "te."): module for name, module in modules.items() if name.startswith("tbe.tvm")}
+    modules |= {"tbe.tik": tik, "te.tik": tik}
+    return linked(modules)
 
-    def place(name: str, module: ModuleType | None = None) -> ModuleType:
-        if name not in modules:
-            modules[name] = module or ModuleType(name)
-            vars(modules[name]).setdefault("__path__", [])
-            parent, _, child = name.rpartition(".")
-            if parent:
-                setattr(place(parent), child, modules[name])
-        return modules[name]
 
-    for name, members in _MEMBERS.items():
-        vars(place(name)).update(members)
-    place("te.tvm", modules["tbe.tvm"])
-    place("tbe.tik", tik)
-    place("te.tik", tik)
+def linked(modules: dict[str, ModuleType]) -> dict[str, ModuleType]:
+    for name, module in modules.items():
+        parent, _, child = name.rpartition(".")
+        if parent:
+            setattr(modules[parent], child, module)
     return modules
+
+
+def _constants(name: str, **values: str) -> Namespace:
+    return Namespace(f"impl.util.platform_adapter.{name}", values)
+
+
+def platform_adapter() -> Namespace:
+    """`impl.util.platform_adapter`: the aliases through which CANN's own operators, and copies of them, reach it."""
+    modules = cann_modules()
+    aliases = {
+        "tbe": "tbe.dsl",
+        "platform_tbe": "tbe",
+        "tbe_context": "tbe.common.context",
+        "tbe_register": "tbe.common.register",
+        "error_manager": "tbe.common.utils.errormgr",
+        **dict.fromkeys(("tvm", "tbe_tvm"), "tbe.tvm"),
+        **dict.fromkeys(("tik", "tbe_tik"), "tbe.tik"),
+        **dict.fromkeys(("log", "tbe_log"), "tbe.common.utils.log"),
+        **dict.fromkeys(("tbe_build", "buildcfg"), "tbe.common.buildcfg"),
+        **dict.fromkeys(("operation", "tbe_operation"), "tbe.dsl.base.operation"),
+        **{name.rpartition(".")[2]: name for name in modules if name.startswith("tbe.common.")},
+    }
+    modes = ("high_performance", "high_precision", "super_performance", "norm_class", "support_out_of_bound_index")
+    patterns = {name.upper(): name for name in ("elewise", "reduce", "norm", "tuple_reduce", "gather", "transdata")}
+    members = {
+        **_PLATFORM,
+        **_OPERATION,
+        **_DSL,
+        **{alias: modules[name] for alias, name in aliases.items()},
+        "tbe_platform": Namespace("tbe_platform", {**_PLATFORM, "fusion_manager": _FUSION_MANAGER}),
+        "tbe_fusion_manager": _FUSION_MANAGER,
+        "tbe_classify": classify.classify,
+        "tuple_sum": legacy.FUNCTIONS["tuple_sum"],
+        "is_cast_support": casts.is_direct,
+        "register_operator": register.register_operator,
+        "register_operator_compute": register.register_op_compute,
+        "check_support_block_size_16": lambda: False,
+        "OpPatternMode": _constants("OpPatternMode", ELEWISE_WITH_BROADCAST="broadcast", NONE="", **patterns),
+        "OpImplMode": _constants("OpImplMode", **{mode.upper(): mode for mode in modes}),
+        "OpTbeImplMode": _constants("OpTbeImplMode", TBE_HIGH_PRECISION="high_precision"),
+    }
+    return Namespace("impl.util.platform_adapter", members)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from contextlib import AbstractContextManager
 from typing import Any
 
+from ..graph import BITS
 from ..session import NotModelled, Refusal, current
 from ..soc import BLOCK_BYTES, REPEAT_BYTES, find_soc
+from .expr import known_dtype
 
 _SPECS = {
     **dict.fromkeys(("SOC_VERSION", "FULL_SOC_VERSION"), "name"),
@@ -100,6 +102,9 @@ class OpContext:
     def get_compile_info(self, k: str | None = None) -> Any:
         return current().compile_info if k is None else current().compile_info.get(k)
 
+    def add_build_res(self, k: str, v: Any) -> None:
+        """For the graph engine, which is not here to read it."""
+
     def get_op_info(self, name: str | None = None) -> Any:
         """No graph surrounds the operator."""
         return [] if name is None else None
@@ -112,6 +117,21 @@ def get_context() -> OpContext:
 
 def build_config(**options: Any) -> AbstractContextManager[None]:
     return current().setting("build_options", {**current().build_options, **options})
+
+
+def get_current_build_config(key: str) -> Any:
+    options = {"enable_op_prebuild": False, **current().build_options}
+    if key not in options:
+        raise NotModelled(f"the build option {key!r} is not modelled")
+    return options[key]
+
+
+def get_block_size() -> int:
+    return BLOCK_BYTES
+
+
+def get_bit_len(dtype: str) -> int:
+    return BITS[known_dtype(dtype.lower())]
 
 
 def cce(*_: Any) -> AbstractContextManager[None]:

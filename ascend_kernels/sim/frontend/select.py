@@ -19,7 +19,7 @@ def _tensors(*values: Any) -> list[Tensor]:
     return [value for value in values if type(value) is Tensor]
 
 
-def _operand(function: str, value: Any, dtype: str) -> Tensor | Constant:
+def operand(function: str, value: Any, dtype: str) -> Tensor | Constant:
     return value if type(value) is Tensor else exact_scalar(function, value, dtype)
 
 
@@ -41,7 +41,7 @@ def vcmp(lhs: Tensor, rhs: Any, operation: str = "lt", mode: str = "bool") -> Te
         raise Refusal(f"the mode of vcmp must be bool or bit, not {mode!r}")
     if not current().unified:
         return _classic_compare(lhs, rhs, operation, mode)
-    rhs = _operand("vcmp", rhs, lhs.dtype)
+    rhs = operand("vcmp", rhs, lhs.dtype)
     if mode == "bit" or lhs.dtype in ("int64", "uint64"):
         return compare(lhs, rhs, operation, "uint1" if mode == "bit" else "int8")
     return conversion(Tensor("vsel", (compare(lhs, rhs, operation), _ONE, _ZERO), "float16", lhs.dims), "bool")
@@ -73,17 +73,17 @@ def vsel(condition: Tensor, lhs: Any, rhs: Any) -> Tensor:
         require_dtype("vsel", tensors[0].dtype)
     if condition.dtype == "bool" and not (tensors and tensors[0].dtype == "int64"):
         condition = compare(conversion(condition, "float16"), _ZERO, "gt")
-    return _select(condition, lhs, rhs)
+    return select(condition, lhs, rhs)
 
 
-def _select(condition: Tensor, lhs: Any, rhs: Any) -> Tensor:
+def select(condition: Tensor, lhs: Any, rhs: Any) -> Tensor:
     tensors = _tensors(lhs, rhs)
     require_one_shape("vsel", condition, *tensors, proven=len(tensors) == 2)
     if tensors:
         require_one_dtype("vsel", *tensors)
     dtype = tensors[0].dtype if tensors else "float16"
     return Tensor(
-        "vsel", (condition, _operand("vsel", lhs, dtype), _operand("vsel", rhs, dtype)), dtype, condition.dims
+        "vsel", (condition, operand("vsel", lhs, dtype), operand("vsel", rhs, dtype)), dtype, condition.dims
     )
 
 
@@ -95,7 +95,7 @@ def _classic_select(condition: Tensor, lhs: Any, rhs: Any) -> Tensor:
         dims = (*condition.dims[:-1], condition.dims[-1] * 8)
         unpacked = condition.instruction == "view"
         condition = condition.operands[0] if unpacked else Tensor("view", (condition,), "uint1", dims)
-    result = _select(condition, lhs, rhs).tagged(f"{CLASSIC_SELECT}|{'bit' if packed else 'bool'}")
+    result = select(condition, lhs, rhs).tagged(f"{CLASSIC_SELECT}|{'bit' if packed else 'bool'}")
     if not given and result.operands[1] == result.operands[2]:
         raise Refusal("in classic mode the two constants of vsel must differ")
     return cast(result, given[0].dtype, explicit=True) if given else result
@@ -113,7 +113,7 @@ def vcmpsel(lhs: Tensor, rhs: Any = None, operation: str = "lt", slhs: Any = Non
     if not current().unified:
         values = [cast_for("vsel", value)[0] if type(value) is Tensor else value for value in values]
     lhs = values[0]
-    rhs, slhs, srhs = (_operand("vcmpsel", value, lhs.dtype) for value in values[1:])
+    rhs, slhs, srhs = (operand("vcmpsel", value, lhs.dtype) for value in values[1:])
     return Tensor("vsel", (compare(lhs, rhs, operation), slhs, srhs), lhs.dtype, lhs.dims)
 
 
