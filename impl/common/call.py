@@ -12,7 +12,8 @@ from .declaration import Attr, Operator, Port, Shape
 MAX_RANK = 8
 #: CANN's kernels index with int32.
 MAX_ELEMENTS = 2**31 - 1
-MAX_LIST_LENGTH = 1024
+#: A kernel has at most 192 arguments, and one is its output.
+MAX_LIST_LENGTH = 191
 UNKNOWN, UNKNOWN_RANK = -1, (-2,)
 _FLOAT32_OVERFLOW, _FLOAT32_UNDERFLOW = 2.0**128 - 2.0**103, 2.0**-150
 

@@ -8,8 +8,23 @@ from typing import Any
 
 from .. import tik
 from ..session import current
-from . import arithmetic, casts, classify, composites, expr, legacy, para_check, platform, reductions, register
-from . import schedule, select, shape_util, tagged, tensor
+from . import (
+    arithmetic,
+    casts,
+    classify,
+    composites,
+    expr,
+    legacy,
+    para_check,
+    platform,
+    reductions,
+    register,
+    schedule,
+    select,
+    shape_util,
+    tagged,
+    tensor,
+)
 from .namespace import CANN_NAMES, Namespace
 
 
@@ -62,7 +77,7 @@ _MEMBERS: dict[str, dict[str, Any]] = {
     "tbe.common.utils.errormgr": _ERRORS,
     "tbe.common.utils.log": dict.fromkeys(("debug", "info", "warn", "error", "event"), _ignore),
     "te.lang.cce": legacy.FUNCTIONS,
-    "te.lang.cce.util": _CHECKS,
+    **dict.fromkeys(("te.lang.cce.util", "te.lang.cce.te_compute.util"), _CHECKS),
     "te.platform": _PLATFORM,
     "te.platform.fusion_manager": {"fusion_manager": _FUSION_MANAGER},
     "te.utils.": _CHECKS,

@@ -29,6 +29,11 @@ class Namespace(ModuleType):
     def _has(self, name: str) -> bool:
         return not name.startswith("__") and (self._real is None or name in self._real)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # tbe.dsl.compute is a function, and also a package whose import must not displace it.
+        if not (isinstance(value, Unmodelled) and name in vars(self)):
+            super().__setattr__(name, value)
+
     def __getattr__(self, name: str) -> Any:
         if not self._has(name) or self.__path__:
             raise AttributeError(f"CANN 8.1 has no {self.__name__}.{name}")

@@ -67,7 +67,9 @@ def check_input_type(*type_args: Any, **_: Any) -> Callable[..., Any]:
     return _checking(lambda name, value, kind: _expect(isinstance(value, kind), name, f"be a {kind}", value), type_args)
 
 
-def _check_parameter(name: str, value: Any, kind: str) -> None:
+def _check_parameter(name: str, value: Any, kind: Any) -> None:
+    if not isinstance(kind, str):
+        return  # CANN checks nothing for a tuple of kinds, or a Python type
     if kind == "kernel_name":
         check_kernel_name(value)
     elif kind in _PORTS and kind.startswith("dynamic"):
@@ -170,6 +172,10 @@ def check_elewise_shape_range(inputs: Sequence[Any], support_broadcast: bool = F
         ranges = [(low, math.inf if high is None else high) for low, high in axis if low > 1 or not support_broadcast]
         meet = not ranges or max(low for low, _ in ranges) <= min(high for _, high in ranges)
         _expect(meet, "the ranges of each dimension", "overlap", axis)
+
+
+def check_and_init_5hdc_reduce_support(input_tensor: dict[str, Any], axis: Sequence[int]) -> bool:
+    return input_tensor.get("format") == "NC1HWC0" and {1, 4} <= set(axis) and input_tensor["dtype"] == "float16"
 
 
 def is_scalar(shape: Any) -> bool:

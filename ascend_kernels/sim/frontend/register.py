@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..session import Refusal, current
@@ -27,6 +28,19 @@ class Registered(NamedTuple):
 
 OPERATORS: dict[str, Registered] = {}
 COMPUTES: dict[tuple[str, str], Registered] = {}
+
+
+@contextlib.contextmanager
+def isolated() -> Iterator[None]:
+    """What is registered inside is forgotten after."""
+    tables: list[dict[Any, Registered]] = [OPERATORS, COMPUTES]
+    saved = [dict(table) for table in tables]
+    try:
+        yield
+    finally:
+        for table, entries in zip(tables, saved, strict=True):
+            table.clear()
+            table.update(entries)
 
 
 def get_operator(op_type: str) -> Registered | None:

@@ -21,6 +21,8 @@ _STATIC_ON_310 = re.compile(
     "GlobalLpPool|LpNorm(Reduce|Update)|ReduceMeanWithCount|ReduceStdWithMean|(Sync)?BNTrainingUpdate|LayerNorm"
     "|SyncBatchNorm(BackwardElemt|BackwardReduce|GatherStatsWithCounts)|Softmax(V2|Grad)"
 )
+#: CANN states this limit for TIK. The DSL's Python has none, but its kernels are launched in the same way.
+MAX_ARGUMENTS = 192
 _KERNEL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
 
 
@@ -98,7 +100,9 @@ def _check_unified_pattern(stages: list[Tensor], outputs: list[Tensor]) -> None:
             reduced.add(stage)
     spread = [stage for stage in stages if stage.tag in ("unified_broadcast", "unknown_broadcast")]
     if spread and any(alike(output, first.operands[0]) for output in outputs if output in reduced):
-        return  # the pattern Norm: reduce, broadcast back, and end at the full shape
+        raise NotModelled(
+            "the unified scheduler's pattern Norm (reduce, then broadcast back) is not modelled", first.site
+        )
     if any(other.attrs is not first.attrs or other.tag != "tuple_reduce_sum" for other in reductions[1:]):
         raise refuse("several reductions, other than one tuple_sum", reductions[-1])
     for stage in stages:
@@ -152,6 +156,8 @@ def build(sch: Any, config_map: dict[str, Any] | None = None) -> None:
     lists = lists if isinstance(lists[0], list | tuple) else [lists]
     if len(lists) != len(schedules):
         raise Refusal(f"build got {len(schedules)} schedules, but {len(lists)} lists of tensors")
+    if len(lists[0]) > MAX_ARGUMENTS:
+        raise Refusal(f"a kernel has at most {MAX_ARGUMENTS} arguments, but this one has {len(lists[0])}")
     cases = [_kernel(name, schedule, arguments) for schedule, arguments in zip(schedules, lists, strict=True)]
     packs_bools = {**session.build_options, **config}.get("bool_storage_as_1bit", not session.unified)
     if packs_bools and any(tensor.dtype == "bool" for tensor in cases[0].inputs + cases[0].outputs):

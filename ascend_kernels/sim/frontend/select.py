@@ -82,9 +82,7 @@ def select(condition: Tensor, lhs: Any, rhs: Any) -> Tensor:
     if tensors:
         require_one_dtype("vsel", *tensors)
     dtype = tensors[0].dtype if tensors else "float16"
-    return Tensor(
-        "vsel", (condition, operand("vsel", lhs, dtype), operand("vsel", rhs, dtype)), dtype, condition.dims
-    )
+    return Tensor("vsel", (condition, operand("vsel", lhs, dtype), operand("vsel", rhs, dtype)), dtype, condition.dims)
 
 
 def _classic_select(condition: Tensor, lhs: Any, rhs: Any) -> Tensor:

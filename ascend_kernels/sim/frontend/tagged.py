@@ -49,7 +49,9 @@ def tag_scope(tag: str) -> AbstractContextManager[None]:
     return current().setting("tag", tag)
 
 
-def compute(shape: Any, fcompute: Callable[..., Any], name: str = "compute", tag: str = "", attrs: Any = None) -> Tensor:
+def compute(
+    shape: Any, fcompute: Callable[..., Any], name: str = "compute", tag: str = "", attrs: Any = None
+) -> Tensor:
     dims, tag = as_dims(shape), tag or current().tag
     axes = [Var(f"i{index}") for index in range(len(dims))]
     body = convert(fcompute(*axes))
