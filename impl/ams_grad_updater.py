@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-import math
-
 from .apply_adam_d import corrected_rate
 from .apply_adam_with_amsgrad_d import amsgrad_step
 from .common.call import Call
 from .common.declaration import Attr, Operator, Port, scalar
 from .common.entry import entry
 from .common.optimizer import all_floats, rounding
-from .common.vector import Vec, clamp, exp, is_positive, log, where
-
-_LARGEST = (2 - 2.0**-23) * 2.0**127
+from .common.vector import LARGEST, Vec, exp, log, maximum, where
 
 
 def _one_minus_power(beta: Vec, steps: int) -> Vec:
-    """1 - beta^steps, as -expm1(steps * ln|beta|): the plain difference cancels for a beta near 1."""
-    exponent = log(abs(beta)) * steps
-    near = clamp(exponent, -1, 1)
-    series = near * (1 / math.factorial(11))
-    for order in range(10, 0, -1):
-        series = (series + 1 / math.factorial(order)) * near
-    # The two exponentials are equal wherever the series covers the whole exponent.
-    result = (exp(near) - exp(exponent)) - series
-    negative_power = is_positive(-beta) * (steps % 2)
-    return result * (1 - 2 * negative_power) + 2 * negative_power
+    """1 - beta^steps. The plain difference cancels for a beta near 1, so this is Kahan's expm1 of steps * ln|beta|."""
+    exponent = maximum(log(abs(beta)) * steps, -80)
+    power = exp(exponent)
+    # ln(power) holds the rounding error of the power, which the quotient takes out again.
+    result = -where(power, "eq", 1, exponent, (power - 1) * (exponent / log(power)))
+    return where(beta * (steps % 2), "lt", 0, power + 1, result)
 
 
 def ams_grad_updater_compute(
@@ -48,8 +40,7 @@ def ams_grad_updater_compute(
     update = a*m' / (sqrt(h') + epsilon)
     """
     rate = corrected_rate(lr, _one_minus_power(beta1, iteration + 1), _one_minus_power(beta2, iteration + 1))
-    # The saturating chips give the largest number for inf, and 0 for NaN.
-    rate = where(abs(rate), "lt", _LARGEST, rate, 0)
+    rate = where(abs(rate), "lt", LARGEST, rate, 0)
     rate = where(abs(rate), "gt", 0, rate, epsilon)
     update, m, v, h = amsgrad_step(state_m, state_v, state_h, rate, beta1, beta2, epsilon, gradient)
     return update, v, m, h

@@ -8,13 +8,13 @@ from .common.declaration import plain_twin, scalar, state
 from .common.entry import entry
 from .common.optimizer import GRAD, L1, L2, LR, VAR, optimizer, squares
 from .common.rules import shrink
-from .common.vector import Vec, clamp, exp, log, sign, where
+from .common.vector import LARGEST, Vec, clamp, exp, log, where
 
 
 def _power(exponent: Vec) -> Callable[[Vec], Vec]:
     """a -> a^exponent. For the exponent 0 the base is pinned to 1, since 0 * ln(0) and 0 * ln(inf) are NaN."""
-    slack = abs(sign(exponent)) * 2.0**127 * 4  # 0, or an overflow
-    low, high = 1 - slack, 1 + slack
+    low = where(exponent, "eq", 0, 1, -LARGEST)
+    high = where(exponent, "eq", 0, 0.5, LARGEST) * 2  # overflows, so that it holds nothing back
     return lambda base: exp(exponent * log(clamp(base, low, high)))
 
 
@@ -36,7 +36,7 @@ def ftrl(
     pull = (power(accum) - new_power) * inverse_lr
     linear = linear + grad + (pull if l2_shrinkage is None else pull + 2 * l2_shrinkage) * var
     excess = shrink(linear, l1)
-    return where(excess, "ne", 0, excess / (new_power * -inverse_lr - 2 * l2), 0), new_accum, linear
+    return where(excess, "ne", 0, excess / (new_power * -inverse_lr + -2 * l2), 0), new_accum, linear
 
 
 def apply_ftrl_d_compute(

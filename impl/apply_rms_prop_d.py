@@ -6,14 +6,14 @@ from .common.declaration import state
 from .common.entry import entry
 from .common.optimizer import EPSILON, GRAD, LR, MOMENTUM, RHO, VAR, optimizer, squares, twins_with_attrs
 from .common.rules import average_square
-from .common.vector import Operand, Vec, axpy, sqrt
+from .common.vector import Operand, Vec, sqrt
 
 
 def rms_prop_step(
     var: Vec, mom: Vec, variance: Vec, lr: Vec, momentum: Operand, epsilon: Operand, grad: Vec
 ) -> tuple[Vec, Vec]:
     """The new var and mom."""
-    mom = axpy(momentum, mom, lr * grad / sqrt(variance + epsilon))
+    mom = momentum * mom + lr * grad / sqrt(variance + epsilon)
     return var - mom, mom
 
 

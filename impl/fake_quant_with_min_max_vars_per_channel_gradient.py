@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .common.cann import cce
 from .common.declaration import Shape
 from .common.entry import entry
-from .common.quantization import fake_quant, gradient_terms, nudged_grid
+from .common.quantization import fake_quant, nudged_grid, range_gradients
 from .common.vector import Vec
 
 
@@ -15,8 +14,7 @@ def fake_quant_with_min_max_vars_per_channel_gradient_compute(
     gradients: Vec, x: Vec, low: Vec, high: Vec, **attrs: Any
 ) -> tuple[Vec, ...]:
     """FakeQuantWithMinMaxVarsGradient for each channel of the last axis; the sums cover the other axes"""
-    passed, *terms = gradient_terms(gradients, x, nudged_grid(low, high, **attrs), chained=False)
-    return (passed, *(low.holding(cce.sum(term.tensor, [0], True)) for term in terms))
+    return range_gradients(gradients, x, nudged_grid(low, high, **attrs))
 
 
 FAKE_QUANT_WITH_MIN_MAX_VARS_PER_CHANNEL_GRADIENT = fake_quant(

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from .common.cann import dsl, is_unified
-from .common.declaration import FLOATS, Bound, Operator, Port, Shape, offered
+from .common.declaration import ASCEND_310P, ASCEND_910, FLOATS, Bound, Operator, Port, Shape, offered
 from .common.entry import entry
 from .common.integers import computable
-from .common.vector import Vec, amplified, clamp
+from .common.vector import Vec, clamp
 from .relu import relu_compute
 
 
@@ -24,7 +24,7 @@ def _comparable(x: Vec) -> Vec:
         return x.astype("float32") if x.dtype == "int32" else x
     if x.dtype == "int32":
         return clamp(x, 0, 1).astype("float16")
-    return amplified(x).astype("float16") if x.dtype == "float32" else x
+    return (x * 2.0**127).astype("float16") if x.dtype == "float32" else x
 
 
 RELU_V2 = Operator(
@@ -36,5 +36,7 @@ RELU_V2 = Operator(
     relu_v2_compute,
     error=Bound(0, 0),
     widen=False,
+    # As in CANN: on these the unified scheduler needs a private flag to align a mask of known shape.
+    classic_on=(ASCEND_310P, ASCEND_910),
 )
 relu_v2 = entry(RELU_V2)

@@ -131,6 +131,8 @@ class Operator:
     widen: bool = True
     #: Whether `compute` holds a reduction, which only the classic scheduler takes beside other outputs.
     reduces: bool = False
+    #: Families, besides Ascend310, on which a DSL kernel is built in classic mode alone.
+    classic_on: tuple[str, ...] = ()
     #: False for a plain type whose D twin carries the kernel: it has a prototype and a Python function alone.
     has_kernel: bool = True
     #: The type that the Python function runs under `multi_precision`; it has one more input and output.
@@ -148,7 +150,7 @@ class Operator:
 
     def is_dynamic(self, family: str) -> bool:
         """Whether the kernel takes unknown shapes, and so goes to the unified scheduler with known ones too."""
-        return self.compute is not None and not self.reduces and family != ASCEND_310
+        return self.compute is not None and not self.reduces and family not in (ASCEND_310, *self.classic_on)
 
     def columns(self, family: str) -> list[dict[str, str]]:
         """Each combination of dtypes that the family is offered, by port name."""

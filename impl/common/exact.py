@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .cann import dsl, soc_family
 from .declaration import ASCEND_310, IEEE_FAMILIES
-from .vector import Vec, clamp, is_positive, maximum
+from .vector import Size, Vec, clamp, is_positive, maximum
 
 #: A float32 sum of this size has no bits left for a fraction.
 _WHOLE = 1.5 * 2.0**23
@@ -50,7 +50,7 @@ def square_root(x: Vec) -> Vec:
 
 def floor(x: Vec) -> Vec:
     """The floor, as a float32, of a float32 below 2^22 in magnitude."""
-    if soc_family() in IEEE_FAMILIES:
+    if soc_family() in IEEE_FAMILIES and x.size is Size.FULL:  # one instruction, which also keeps a NaN
         return x.holding(dsl.floor(x.tensor, "float32"))
     if soc_family() != ASCEND_310:
         return x.holding(dsl.floor(x.tensor)).astype("float32")

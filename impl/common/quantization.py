@@ -7,11 +7,13 @@ import operator
 from typing import Any, Callable, NamedTuple
 
 from .call import Call, float32
+from .cann import cce
 from .declaration import Attr, Bound, Operator, Port, Shape, offered
 from .exact import divide, floor
-from .vector import Size, Vec, clamp, is_positive, where
+from .vector import LARGEST, Size, Vec, clamp, maximum, where
 
 X, GRADIENTS = Port("x", typical=(-8.0, 8.0), special=(0.0,)), Port("gradients")
+_TINY = 2.0**-126
 _GRID_ATTRS = (Attr("num_bits", int, 8, samples=(2, 5, 16)), Attr("narrow_range", bool, False))
 _RANGE_ATTRS = (Attr("min", float, -6.0, samples=(-0.1, 1.5)), Attr("max", float, 6.0, samples=(2.7,)))
 
@@ -22,11 +24,11 @@ class Grid(NamedTuple):
     low: Any
     high: Any
     scale: Any
+    #: The scale as a divisor: not 0 even where min = max = 0, and the grid is the single level 0.
+    divisor: Any
     inverse_scale: Any
     #: How many levels lie below 0.
     zero_point: Any
-    #: 1 where min = max = 0, elsewhere 0. There the grid is the single level 0.
-    collapsed: Any
 
 
 def nudged_grid(
@@ -41,12 +43,12 @@ def nudged_grid(
     """The grid over [low, high], shifted until 0 is one of its levels."""
     first, last = int(narrow_range), 2**num_bits - 1
     width, steps = high - low, low.matching(last - first)
-    collapsed = 1 - is_positive(width)
     scale = divide(width, steps)
-    zero = clamp(first - divide(low, scale + collapsed), first, last)
-    zero = floor(zero * 2) - floor(zero)  # halves go up; adding 0.5 would also carry the number just below one
-    inverse_scale = divide(steps, width + collapsed)
-    return Grid((first - zero) * scale, (last - zero) * scale, scale, inverse_scale, zero - first, collapsed)
+    divisor = maximum(scale, _TINY)
+    zero = clamp(first - divide(low, divisor), first, last)
+    zero = floor(zero * 2) - floor(zero)  # halves go up; adding 0.5 would also carry the number just below a half
+    inverse_scale = divide(steps, maximum(width, (last - first) * _TINY))
+    return Grid((first - zero) * scale, (last - zero) * scale, scale, divisor, inverse_scale, zero - first)
 
 
 class _Single(float):
@@ -79,19 +81,22 @@ def fixed_grid(*, min: float, max: float, **attrs: Any) -> Grid:
 def quantize(x: Vec, grid: Grid, *, by_division: bool = False) -> Vec:
     """The nearest level. Dividing by the scale and multiplying by its inverse differ near a tie."""
     offset = clamp(x, grid.low, grid.high) - grid.low
-    level = divide(offset, grid.scale + grid.collapsed) if by_division else offset * grid.inverse_scale
+    level = divide(offset, grid.divisor) if by_division else offset * grid.inverse_scale
     return floor((level - grid.zero_point) + 0.5) * grid.scale
 
 
-def gradient_terms(gradients: Vec, x: Vec, grid: Grid, *, chained: bool) -> tuple[Vec, Vec, Vec]:
-    """The gradient for x, and the terms of the sums for min and max, which with `chained` descend from it."""
-    # A collapsed grid has nothing below or above it, and passes every gradient on.
-    reach = grid.collapsed * 2.0**127 * 4
-    low, high, outside = grid.low - reach, grid.high + reach, gradients * grid.collapsed
-    passed = where(clamp(x, low, high), "eq", x, gradients, outside)
-    # Not a constant: a gradient of inf or NaN shows in both sums, as in TensorFlow.
-    zero = (passed if chained else gradients) * 0
-    return passed, where(x, "lt", low, gradients, zero), where(x, "gt", high, gradients, zero)
+def range_gradients(gradients: Vec, x: Vec, grid: Grid) -> tuple[Vec, ...]:
+    """The gradients for x, min and max. The last two are sums over the first axis."""
+    # A grid of one level has nothing below or above it, and passes every gradient on.
+    collapsed = where(grid.scale, "eq", 0, 1, 0)
+    reach = collapsed * LARGEST * 2
+    low, high = grid.low - reach, grid.high + reach
+    passed = where(clamp(x, low, high), "eq", x, gradients, gradients * collapsed)
+    # The scheduler takes one sum of pairs, on several cores, if the other output lies on the way to it. As a product,
+    # this zero also carries a gradient of inf or NaN into both sums, as TensorFlow does.
+    zero = passed * 0
+    terms = [where(x, "lt", low, gradients, zero).tensor, where(x, "gt", high, gradients, zero).tensor]
+    return (passed, *map(low.holding, cce.tuple_sum(terms, [0], True)))
 
 
 def _check(call: Call) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .exact import divide, square_root
-from .vector import Operand, Vec, axpy, clamp, is_positive, maximum, sign, sqrt
+from .vector import LARGEST, Operand, Vec, clamp, maximum, sqrt, where
 
 
 def descend(var: Vec, rate: Vec, grad: Vec) -> Vec:
@@ -13,12 +13,12 @@ def descend(var: Vec, rate: Vec, grad: Vec) -> Vec:
 
 def average(mean: Vec, decay: Operand, value: Vec) -> Vec:
     """An exponential moving average."""
-    return axpy(decay, mean, (1 - decay) * value)
+    return decay * mean + (1 - decay) * value
 
 
 def average_square(mean: Vec, decay: Operand, value: Vec) -> Vec:
     """The moving average of value^2. The weight is applied first, so the square alone cannot overflow."""
-    return axpy(decay, mean, (1 - decay) * value * value)
+    return decay * mean + (1 - decay) * value * value
 
 
 def shrink(x: Vec, threshold: Vec, scale: Vec | None = None) -> Vec:
@@ -27,7 +27,7 @@ def shrink(x: Vec, threshold: Vec, scale: Vec | None = None) -> Vec:
     `scale` must have the sign of `threshold`.
     """
     # Under a negative threshold every x but 0 moves outward by |t|: a huge negative gain saturates the clamp.
-    gain = is_positive(-threshold) * -(2.0**127) + 1
+    gain = where(threshold, "lt", 0, -LARGEST, 1)
     high = abs(threshold) if scale is None else threshold * scale
     return x - clamp(gain * x, -high, high)
 
@@ -36,7 +36,8 @@ def proximal_adagrad(var: Vec, accum: Vec, lr: Vec, l1: Vec, l2: Vec, grad: Vec)
     """The new var and accum."""
     accum = accum + grad * grad
     rate = lr / sqrt(accum)
-    return shrink(var - rate * grad, sign(lr) * maximum(l1, 0), rate) / (1 + rate * l2), accum
+    l1 = maximum(l1, 0)
+    return shrink(var - rate * grad, where(lr, "lt", 0, -l1, l1), rate) / (1 + rate * l2), accum
 
 
 def lars_coefficient(

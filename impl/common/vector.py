@@ -2,6 +2,8 @@
 
 Each operator is one instruction, or two where noted. Work stays at the size of its operands: a one-element value
 reaches a full tensor as a scalar operand where the scheduler takes one, and is spread over it otherwise.
+The unified scheduler lifts one-element work out of the tile loop while there are fewer than 32 such tensors, an
+input counting twice: keep it short.
 """
 
 from __future__ import annotations
@@ -9,8 +11,11 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Any, Union
 
-from .cann import cce, dsl, is_unified, soc_family, tvm
-from .declaration import ASCEND_910, FLOATS
+from .cann import cce, dsl, is_unified, tvm
+from .declaration import FLOATS
+
+#: The largest float32. The saturating chips give it in place of inf.
+LARGEST = (2 - 2.0**-23) * 2.0**127
 
 
 class Size(IntEnum):
@@ -33,9 +38,7 @@ class DslUnit:
 
     def with_element(self, name: str, tensor: Any, one_element: Any) -> Any:
         """`name` with a one-element tensor as its scalar operand, or None where that form is not to be used."""
-        if is_unified() and (name in ("vadds", "vmuls") or soc_family() != ASCEND_910):
-            return getattr(dsl, name)(tensor, one_element[0])
-        return None
+        return getattr(dsl, name)(tensor, one_element[0]) if is_unified() else None
 
     def constant(self, value: float, dtype: str) -> Any:
         return tvm.const(value, dtype)
@@ -163,9 +166,9 @@ def clamp(x: Vec, low: Operand, high: Operand) -> Vec:
     return minimum(maximum(x, low), high)
 
 
-def axpy(factor: Operand, x: Vec, y: Vec) -> Vec:
-    """factor * x + y, rounded twice: one instruction for floats and a constant factor."""
-    return factor * x + y if isinstance(factor, Vec) or x.dtype not in FLOATS else x.apply("vaxpy", y, factor)
+def axpy(factor: float, x: Vec, y: Vec) -> Vec:
+    """factor * x + y, rounded twice; for floats one instruction. It overwrites y, which nothing may read afterwards."""
+    return x.apply("vaxpy", y, factor) if x.dtype in FLOATS else factor * x + y
 
 
 def amplified(x: Vec) -> Vec:
