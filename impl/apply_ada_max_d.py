@@ -5,7 +5,7 @@ from __future__ import annotations
 from .common.declaration import plain_twin, state
 from .common.entry import entry
 from .common.optimizer import BETA1, BETA1_POWER, BETA2, EPSILON, GRAD, LR, VAR, optimizer, squares
-from .common.rules import average, descend
+from .common.rules import average
 from .common.vector import Vec, maximum
 
 
@@ -17,7 +17,7 @@ def apply_ada_max_d_compute(
     var' = var - lr/(1 - beta1_power) * m' / (v' + epsilon)
     """
     m, v = average(m, beta1, grad), maximum(beta2 * v, abs(grad))
-    return descend(var, lr / (1 - beta1_power), m / (v + epsilon)), m, v
+    return var + lr / (beta1_power - 1) * m / (v + epsilon), m, v
 
 
 INPUTS = (VAR, state("m"), squares("v"), BETA1_POWER, LR, BETA1, BETA2, EPSILON, GRAD)

@@ -18,7 +18,7 @@ def apply_adadelta_d_compute(
     accum_update' = rho*accum_update + (1-rho)*u^2
     """
     accum = average_square(accum, rho, grad)
-    update = grad / sqrt(accum + epsilon) * sqrt(accum_update + epsilon)
+    update = grad * sqrt(accum_update + epsilon) / sqrt(accum + epsilon)
     return descend(var, lr, update), accum, average_square(accum_update, rho, update)
 
 
