@@ -133,6 +133,9 @@ class Ball(NDArrayOperatorsMixin):
             undefined = [np.isinf(operand.radius) for operand in operands]
         if function is np.divide:
             undefined.append((operands[1].radius > 0) & (operands[1].radius >= abs(operands[1].mid)))
+        if function is np.power and (operands[1].mid % 1).any():
+            # The device has no power: it is exp(p * ln a), and the logarithm and the product each round.
+            radius = radius + np.nan_to_num(_EPS * abs(mid * np.log(mid)), posinf=0)
         if function in _OPEN_FOR_NAN:
             undefined += [np.isnan(operand.mid) for operand in operands]
         if self.rounding.saturates:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from .. import catalog, golden, ops
+from .. import catalog, golden
 from ..backends.memory import Array
 from ..backends.target import Target
 from ..impl.common.call import each_tensor
@@ -37,6 +37,8 @@ def bound_of(operator: Operator, target: Target, dtype: Any) -> float:
 
 def run_kernel(operator: Operator, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> list[Array]:
     """An array for each of the operator's results, on the current target. In-place inputs are updated."""
+    from .. import ops  # loads the compiler, which a process that only hands out jobs does not need
+
     name, attrs = _python_call(operator, attrs)
     outputs = getattr(ops, name)(*inputs, **attrs)
     given = dict(zip((port.name for port in operator.inputs), inputs, strict=True))
