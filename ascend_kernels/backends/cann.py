@@ -24,11 +24,11 @@ from .. import catalog, impl
 from ..impl.common.call import Call, each_tensor
 from ..impl.common.declaration import IEEE_FAMILIES
 from ..sim.soc import Soc, find_soc
-from ..vendor.toolkit import Toolkit, require_toolkit
 from .describe import compile_modes, entry_arguments
 from .layout import device_shape, from_device, to_device
 from .memory import Array
 from .target import Target
+from .toolkit import Toolkit, require_toolkit
 
 #: Our name of a compile mode -> CANN's. Dynamic mode needs the graph engine's tiling, which the runner lacks.
 MODES = {"static": "static", "classic": "pre-static"}
