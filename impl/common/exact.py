@@ -42,10 +42,11 @@ def square_root(x: Vec) -> Vec:
     if soc_family() != ASCEND_310:
         return x.apply("vsqrt")
     inverse = maximum(x, 2.0**-149).apply("vrsqrt")
-    root, half_inverse = x * inverse, inverse * 0.5
-    for _ in range(3):
-        root = root + (x * 0.25 - (root * 0.5) * (root * 0.5)) * (half_inverse * 4)
-    return root
+    for _ in range(2):
+        root = x * inverse
+        correction = root * inverse * -0.5 + 0.5
+        inverse = inverse + inverse * correction
+    return root + root * correction
 
 
 def floor(x: Vec) -> Vec:
