@@ -30,8 +30,8 @@ class DslUnit:
     def issue(self, name: str, *operands: Any) -> Any:
         """Call the DSL function `name`."""
         dtype = operands[0].dtype
-        # te.lang.cce would cast integers to floats in classic mode.
-        result = getattr(cce if dtype in FLOATS else dsl, name)(*operands)
+        # te.lang.cce would cast integers to floats in classic mode, and add Newton steps to vrec.
+        result = getattr(cce if dtype in FLOATS and name != "vrec" else dsl, name)(*operands)
         if result.dtype != dtype:
             raise RuntimeError(f"this SoC has no {name} for {dtype}")
         return result
