@@ -1,0 +1,22 @@
+"""AcosGrad.
+
+AsinGrad of -dy.
+"""
+
+from __future__ import annotations
+
+from .asin_grad import asin_grad_compute
+from .common.declaration import Port
+from .common.elementary import widened
+from .common.entry import entry
+from .common.math_operator import gradient
+from .common.vector import Vec
+
+
+def acos_grad_compute(y: Vec, dy: Vec) -> Vec:
+    """z = -dy / sqrt(1 - y^2), where y is the input of acos"""
+    return asin_grad_compute(y, -(dy if dy.dtype == "float16" else widened(dy)))
+
+
+ACOS_GRAD = gradient("AcosGrad", "acos_grad", acos_grad_compute, Port("y", typical=(-0.99, 0.99)), ulp=3.5)
+acos_grad = entry(ACOS_GRAD)

@@ -1,0 +1,39 @@
+"""Acosh.
+
+acosh x = ln(x + sqrt(x^2 - 1)). The square of a float16 is exact and finite in float32, so that needs no more. In the
+other types x is capped, and the logarithm of what the cap took off is added back. Near 1, float32 also adds what the
+rounding of the sum lost, since the logarithm's slope there is about 1.
+"""
+
+from __future__ import annotations
+
+from .common.cann import soc_family
+from .common.declaration import IEEE_FAMILIES, Port
+from .common.elementary import widened
+from .common.entry import entry
+from .common.math_operator import function
+from .common.vector import Vec, axpy, clamp, log, maximum, sqrt
+
+#: From here on acosh x = ln 2x in float32.
+_CAP = 2.0**12
+
+
+def acosh_compute(x: Vec) -> Vec:
+    """y = acosh(x)"""
+    if x.dtype == "float16":
+        # Far below -1 the sum would cancel to 0, and give -inf where NaN is due.
+        x = widened(maximum(x, 0) if soc_family() in IEEE_FAMILIES else x)
+        return log(x + sqrt(x * x - 1))
+    dtype, x = x.dtype, widened(x)
+    capped, beyond = clamp(x, 0, _CAP), log(maximum(x * (1 / _CAP), 1))
+    if dtype == "bfloat16":
+        return log(capped + sqrt(capped * capped - 1)) + beyond
+    excess = capped - 1
+    root = sqrt(axpy(2, excess, excess * excess))
+    total = capped + root
+    lost = clamp(root - (total - capped), -(2.0**-24), 2.0**-24)  # the clamp stands in for a division by `total`
+    return log(total) + (lost + beyond)
+
+
+ACOSH = function("Acosh", "acosh", acosh_compute, Port("x", typical=(1.0, 9.0)), ulp=3, ulp_310=5)
+acosh = entry(ACOSH)

@@ -1,0 +1,39 @@
+"""AcoshGrad.
+
+sinh y is half the difference of two exponentials, which cancel near 0. There the 16-bit types take y itself, and float32
+an odd polynomial, a minimax fit of the relative error up to NEAR_ZERO. A large y is treated as in AsinhGrad.
+"""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from .asinh_grad import CAP, decayed
+from .common.declaration import Port
+from .common.elementary import widened
+from .common.entry import entry
+from .common.math_operator import gradient
+from .common.vector import Vec, axpy, clamp, exp, where
+
+NEAR_ZERO = 1.0
+FLOAT32 = (40.89044, 818.111, 0.00020372194)
+
+
+def near_zero_form(y: Vec, c: Sequence[float] = FLOAT32) -> Vec:
+    square = y * y
+    return axpy(c[2], ((square + c[0]) * square + c[1]) * square * y, y)
+
+
+def acosh_grad_compute(y: Vec, dy: Vec) -> Vec:
+    """z = dy / sinh(y), where y is the output of acosh"""
+    dtype, y, dy = y.dtype, widened(y), widened(dy)
+    size = abs(y)
+    if dtype != "float16":
+        y = clamp(y, -CAP, CAP)
+    limit, near_zero = (NEAR_ZERO, near_zero_form(y)) if dtype == "float32" else (2.0**-7, y)
+    quotient = dy / where(size, "lt", limit, near_zero, (exp(y) - exp(-y)) * 0.5)
+    return quotient if dtype == "float16" else decayed(quotient, size)
+
+
+ACOSH_GRAD = gradient("AcoshGrad", "acosh_grad", acosh_grad_compute, Port("y", typical=(0.01, 6.0)), ulp=5)
+acosh_grad = entry(ACOSH_GRAD)

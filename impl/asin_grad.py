@@ -1,0 +1,22 @@
+"""AsinGrad.
+
+1 - y^2 would magnify the rounding of the square near 1, so float32 takes (1 - y)(1 + y). A 16-bit square is exact.
+"""
+
+from __future__ import annotations
+
+from .common.declaration import Port
+from .common.elementary import widened
+from .common.entry import entry
+from .common.math_operator import gradient
+from .common.vector import Vec, sqrt
+
+
+def asin_grad_compute(y: Vec, dy: Vec) -> Vec:
+    """z = dy / sqrt(1 - y^2), where y is the input of asin"""
+    exact_square, y = y.dtype != "float32", widened(y)
+    return widened(dy) / sqrt(1 - y * y if exact_square else (1 - y) * (1 + y))
+
+
+ASIN_GRAD = gradient("AsinGrad", "asin_grad", asin_grad_compute, Port("y", typical=(-0.99, 0.99)), ulp=3.5)
+asin_grad = entry(ASIN_GRAD)

@@ -1,0 +1,52 @@
+"""Asinh.
+
+ln(|x| + sqrt(x^2 + 1)) is accurate except near 0. There another formula takes over: one that is odd, and that farther
+out is never smaller than asinh. Limiting it to plus or minus the logarithm picks the right one and restores the sign.
+In the 16-bit types that formula is x itself. In float32 it is x over a quadratic in sqrt(x^2 + 1), a minimax fit of the
+relative error up to NEAR_ZERO.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Sequence
+
+from .common.declaration import Port
+from .common.elementary import LN_2, widened
+from .common.entry import entry
+from .common.math_operator import function
+from .common.vector import Vec, axpy, clamp, log, maximum, minimum, sqrt
+
+NEAR_ZERO = 0.385
+FLOAT32 = (0.7533144, -0.08667704, 0.6233429)
+#: Lifts the logarithm above its rounding errors, so that it never limits a tiny x.
+_LIFT = 1 + 2.0**-20
+
+
+def near_zero_form(x: Vec, square: Vec, root: Vec, c: Sequence[float] = FLOAT32) -> Vec:
+    """`square` is (x/2)^2, and `root` is sqrt(square + 1/4)."""
+    return x / maximum(axpy(c[1], square, root * c[0]) + c[2], 1)
+
+
+def asinh_compute(x: Vec) -> Vec:
+    """y = asinh(x)"""
+    if x.dtype == "float16":
+        size = widened(abs(x))
+        return _limited(x, log(size + sqrt(size * size + _LIFT)).astype(x.dtype))
+    dtype, x = x.dtype, widened(x)
+    half = abs(x) * 0.5  # the sum below would overflow at full scale
+    capped = minimum(half, 2.0**12)  # past this the root equals `half`
+    square = capped * capped
+    root = sqrt(square + (0.25 if dtype == "float32" else 0.25 * _LIFT))
+    logarithm = log(half + maximum(root, half)) + LN_2
+    if dtype == "bfloat16":
+        return _limited(x, logarithm)
+    return _limited(near_zero_form(x, square, root), maximum(logarithm, math.asinh(NEAR_ZERO)))
+
+
+def _limited(x: Vec, limit: Vec) -> Vec:
+    return clamp(x, -limit, limit)
+
+
+ASINH = function("Asinh", "asinh", asinh_compute, Port("x"), ulp=4, ulp_310=6)
+asinh = entry(ASINH)

@@ -1,0 +1,68 @@
+"""Atan2.
+
+With a = atan(|x1| / |x2|), the angle's size is a, or pi - a where x2's sign bit is set, and its sign is that of x1.
+The quotient is made 0 for two zeros and 1 for two infinities, which yields all of C99's special cases.
+"""
+
+from __future__ import annotations
+
+import math
+
+from .atan import FLAT, FORMS
+from .common.cann import dsl, is_unified, soc_family
+from .common.declaration import ASCEND_310, IEEE_FAMILIES, Port, Shape
+from .common.elementary import widened
+from .common.entry import entry
+from .common.math_operator import function
+from .common.vector import Vec, axpy, clamp, maximum, minimum, where
+
+
+def atan2_compute(x1: Vec, x2: Vec) -> Vec:
+    """y = the angle, in [-pi, pi], of the point with ordinate x1 and abscissa x2"""
+    dtype, x2 = x1.dtype, widened(x2)
+    if dtype == "float16":
+        # Sign work is exact, and costs half in float16. The bounds stand in for inf and 0, and round as they would.
+        slope = minimum(widened(abs(x1)), 2.0**42) / clamp(abs(x2), 2.0**-40, 2.0**42)
+        return abs(_signed_angle(slope, x2, dtype).astype(dtype)) * _sign(x1)
+    x1 = widened(x1)
+    return abs(_signed_angle(_slope(abs(x1), abs(x2)), x2, dtype)) * _sign(x1)
+
+
+def _slope(rise: Vec, run: Vec) -> Vec:
+    if soc_family() != ASCEND_310:
+        slope = rise / run
+        return where(slope, "ge", 0.0, slope, minimum(rise + run, 1))
+    # There is no float32 select, and the divisor must be far from both ends of the range.
+    scale = maximum(maximum(rise, run), 2.0**-126).apply("vrsqrt")
+    rise, run = rise * scale, run * scale
+    return rise / maximum(maximum(run, rise * 2.0**-30), 2.0**-120)
+
+
+def _signed_angle(slope: Vec, x2: Vec, dtype: str) -> Vec:
+    """The angle's size, negated where x2's sign bit is set."""
+    return axpy(-math.pi, _sign_bit(x2), FORMS[dtype](minimum(slope, FLAT[dtype])))
+
+
+def _has_sign_bit(x: Vec) -> bool:
+    return x.dtype == "float32" and soc_family() in IEEE_FAMILIES and is_unified()
+
+
+def _sign_bit(x: Vec) -> Vec:
+    """1 where the sign bit is set, else 0."""
+    return x.holding(dsl.vsignbit(x.tensor)) if _has_sign_bit(x) else clamp(-_away_from_zero(x), 0, 1)
+
+
+def _sign(x: Vec) -> Vec:
+    """-1 where the sign bit is set, else 1."""
+    return _sign_bit(x) * -2 + 1 if _has_sign_bit(x) else clamp(_away_from_zero(x), -1, 1)
+
+
+def _away_from_zero(x: Vec) -> Vec:
+    """A number beyond 1 or -1 with the sign of x, a zero's included. It may be infinite or saturated."""
+    return x + x.apply("vrec")
+
+
+ATAN2 = function(
+    "Atan2", "atan2", atan2_compute, Port("x1", Shape.BROADCAST), Port("x2", Shape.BROADCAST), ulp=4, ulp_310=7
+)
+atan2 = entry(ATAN2)

@@ -1,0 +1,30 @@
+"""AtanGrad.
+
+y^2 overflows long before the result underflows, the more so for a large dy. float32 scales a large y by a power of two.
+bfloat16 divides by two factors whose product is within 1e-4 of 1 + y^2. A float16 square cannot overflow.
+"""
+
+from __future__ import annotations
+
+from .common.declaration import Port
+from .common.elementary import widened
+from .common.entry import entry
+from .common.math_operator import gradient
+from .common.vector import Vec, maximum, minimum, where
+
+
+def atan_grad_compute(y: Vec, dy: Vec) -> Vec:
+    """z = dy / (1 + y^2), where y is the input of atan"""
+    dtype, y, dy = y.dtype, widened(y), widened(dy)
+    if dtype == "float16":
+        return dy / (y * y + 1)
+    size = abs(y)
+    if dtype == "bfloat16":
+        return dy / maximum(size, 64) / (minimum(size * (1 / 64), 1) * size + 1 / 64)
+    scale = where(size, "gt", 2.0**63, 2.0**-65, 1.0)
+    size = size * scale
+    return dy * scale / (size * size + scale) * scale  # as a term, `scale` is either 1 or negligible
+
+
+ATAN_GRAD = gradient("AtanGrad", "atan_grad", atan_grad_compute, Port("y"), ulp=3.5)
+atan_grad = entry(ATAN_GRAD)

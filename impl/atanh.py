@@ -1,0 +1,28 @@
+"""Atanh.
+
+atanh x = (ln(1 + x) - ln(1 - x)) / 2. Near 0 the two sums lose the low bits of x. Their half difference is the x that
+the logarithms saw, so adding x less that puts the bits back. A float16 has no such bits: one logarithm does.
+"""
+
+from __future__ import annotations
+
+from .common.declaration import Port
+from .common.elementary import widened
+from .common.entry import entry
+from .common.math_operator import function
+from .common.vector import Vec, axpy, log
+
+
+def atanh_compute(x: Vec) -> Vec:
+    """y = atanh(x)"""
+    wide = widened(x)
+    if x.dtype == "float16":
+        result = log(wide / (wide + 1) * -2 + 1) * -0.5
+        # The result is -0 for both zeros. This adds too little to change any other, and gives a zero the sign of x.
+        return axpy(2.0**-14, x, result.astype(x.dtype))
+    above, below = wide + 1, 1 - wide
+    return axpy(-0.5, log(below) - log(above), axpy(-0.5, above - below, wide))
+
+
+ATANH = function("Atanh", "atanh", atanh_compute, Port("x", typical=(-0.99, 0.99)), ulp=3, ulp_310=5)
+atanh = entry(ATANH)
