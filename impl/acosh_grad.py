@@ -1,7 +1,7 @@
 """AcoshGrad.
 
-sinh y is half the difference of two exponentials, which cancel near 0. There the 16-bit types take y itself, and float32
-an odd polynomial, a minimax fit of the relative error up to NEAR_ZERO. A large y is treated as in AsinhGrad.
+sinh y is half the difference of two exponentials, which cancel near 0. There the 16-bit types take y itself, and
+float32 an odd polynomial, a minimax fit of the relative error up to NEAR_ZERO. A large y is handled as in AsinhGrad.
 """
 
 from __future__ import annotations
@@ -26,13 +26,17 @@ def near_zero_form(y: Vec, c: Sequence[float] = FLOAT32) -> Vec:
 
 def acosh_grad_compute(y: Vec, dy: Vec) -> Vec:
     """z = dy / sinh(y), where y is the output of acosh"""
-    dtype, y, dy = y.dtype, widened(y), widened(dy)
-    size = abs(y)
-    if dtype != "float16":
-        y = clamp(y, -CAP, CAP)
+    if y.dtype == "float16":
+        y = widened(clamp(y, -CAP, CAP))
+        return widened(dy) / _sinh(y, abs(y), "float16")
+    wide = widened(y)
+    size = abs(wide)
+    return decayed(widened(dy) / _sinh(clamp(wide, -CAP, CAP), size, y.dtype), size)
+
+
+def _sinh(y: Vec, size: Vec, dtype: str) -> Vec:
     limit, near_zero = (NEAR_ZERO, near_zero_form(y)) if dtype == "float32" else (2.0**-7, y)
-    quotient = dy / where(size, "lt", limit, near_zero, (exp(y) - exp(-y)) * 0.5)
-    return quotient if dtype == "float16" else decayed(quotient, size)
+    return where(size, "lt", limit, near_zero, (exp(y) - exp(-y)) * 0.5)
 
 
 ACOSH_GRAD = gradient("AcoshGrad", "acosh_grad", acosh_grad_compute, Port("y", typical=(0.01, 6.0)), ulp=5)

@@ -1,7 +1,8 @@
 """AsinhGrad.
 
-cosh y overflows at 89.4, but a large dy keeps the result normal up to 177. So float32 divides by the cosh of a capped y,
-and then decays by the rest. bfloat16 multiplies twice by exp(-|y|/2). In float16 an infinite or saturated cosh gives 0.
+cosh y overflows at 89.4, but a large dy keeps the result normal up to 177. So float32 divides by the cosh of a capped
+y, and then decays by the rest; bfloat16 multiplies twice by exp(-|y|/2). No factor reaches 0 or inf, so that an
+infinite dy stays infinite.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from .common.declaration import Port
 from .common.elementary import widened
 from .common.entry import entry
 from .common.math_operator import gradient
-from .common.vector import Vec, exp, minimum
+from .common.vector import Vec, clamp, exp, minimum
 
 #: The largest argument given to exp.
 CAP = 88.5
@@ -18,18 +19,18 @@ CAP = 88.5
 
 def decayed(quotient: Vec, size: Vec) -> Vec:
     """quotient * exp(CAP - size) where size exceeds CAP, in two steps, since that factor can be subnormal."""
-    factor = exp(minimum(size * -0.5 + CAP / 2, 0))
+    factor = exp(clamp(size * -0.5 + CAP / 2, -80, 0))
     return quotient * factor * factor
 
 
 def asinh_grad_compute(y: Vec, dy: Vec) -> Vec:
     """z = dy / cosh(y), where y is the output of asinh"""
-    dtype, y, dy = y.dtype, widened(y), widened(dy)
-    if dtype == "float16":
-        return dy / _cosh(y)
-    size = abs(y)
-    if dtype == "bfloat16":
-        factor = exp(size * -0.5)
+    dy = widened(dy)
+    if y.dtype == "float16":
+        return dy / _cosh(widened(minimum(abs(y), CAP)))
+    size = abs(widened(y))
+    if y.dtype == "bfloat16":
+        factor = exp(minimum(size, 190) * -0.5)
         return dy * factor * factor / (exp(size * -2) * 0.5 + 0.5)
     return decayed(dy / _cosh(minimum(size, CAP)), size)
 

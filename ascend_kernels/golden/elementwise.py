@@ -69,11 +69,14 @@ def atan_grad(y: Any, dy: Any) -> Array:
 
 @golden()
 def asinh_grad(y: Any, dy: Any) -> Array:
-    y, dy = wide(y, dy)
-    return dy / np.cosh(y)
+    return _quotient(*wide(dy), np.cosh(*wide(y)))
 
 
 @golden()
 def acosh_grad(y: Any, dy: Any) -> Array:
-    y, dy = wide(y, dy)
-    return dy / np.sinh(y)
+    return _quotient(*wide(dy), np.sinh(*wide(y)))
+
+
+def _quotient(dy: Array, divisor: Array) -> Array:
+    """An infinite dy stays infinite, also where the divisor has overflowed: a large y never gives NaN."""
+    return dy / np.where(np.isinf(dy), np.clip(divisor, -1, 1), divisor)
