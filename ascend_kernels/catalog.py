@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import pkgutil
 from collections.abc import Callable
@@ -36,6 +37,7 @@ def kernel_file(operator: Operator) -> str:
     return next(module.__name__.rpartition(".")[2] for module in _MODULES if callable(vars(module).get(operator.entry)))
 
 
+@functools.cache
 def entry_function(operator: Operator) -> Callable[..., None]:
     """The function that CANN calls, or for a plain type one made in the same way."""
     if not operator.has_kernel:

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from .apply_adam_d import corrected_rate
 from .apply_adam_with_amsgrad_d import amsgrad_step
-from .common.call import Call
 from .common.declaration import Attr, Operator, Port, scalar
 from .common.entry import entry
+from .common.exact import floor
 from .common.optimizer import all_floats, rounding
-from .common.vector import LARGEST, Vec, exp, log, maximum, where
+from .common.vector import LARGEST, Operand, Vec, exp, log, maximum, minimum, where
 
 
-def _one_minus_power(beta: Vec, steps: int) -> Vec:
+def _one_minus_power(beta: Vec, steps: Vec, odd: Vec) -> Vec:
     """1 - beta^steps. The plain difference cancels for a beta near 1, so this is Kahan's expm1 of steps * ln|beta|."""
     exponent = maximum(log(abs(beta)) * steps, -80)
     power = exp(exponent)
     # ln(power) holds the rounding error of the power, which the quotient takes out again.
     result = -where(power, "eq", 1, exponent, (power - 1) * (exponent / log(power)))
-    return where(beta * (steps % 2), "lt", 0, power + 1, result)
+    return where(beta * odd, "lt", 0, power + 1, result)
 
 
 def ams_grad_updater_compute(
@@ -29,8 +29,7 @@ def ams_grad_updater_compute(
     beta1: Vec,
     beta2: Vec,
     epsilon: Vec,
-    *,
-    iteration: int,
+    iteration: Operand,
 ) -> tuple[Vec, Vec, Vec, Vec]:
     """t = iteration + 1
     a = lr * sqrt(1 - beta2^t) / (1 - beta1^t), or epsilon if that is 0, inf or NaN
@@ -39,16 +38,14 @@ def ams_grad_updater_compute(
     h' = max(state_h, v')
     update = a*m' / (sqrt(h') + epsilon)
     """
-    rate = corrected_rate(lr, _one_minus_power(beta1, iteration + 1), _one_minus_power(beta2, iteration + 1))
+    steps = lr.matching(iteration + 1)
+    pairs = minimum(steps, 2**22) * 0.5
+    odd = pairs - floor(pairs)
+    rate = corrected_rate(lr, _one_minus_power(beta1, steps, odd), _one_minus_power(beta2, steps, odd))
     rate = where(abs(rate), "lt", LARGEST, rate, 0)
     rate = where(abs(rate), "gt", 0, rate, epsilon)
     update, m, v, h = amsgrad_step(state_m, state_v, state_h, rate, beta1, beta2, epsilon, gradient)
     return update, v, m, h
-
-
-def _check(call: Call) -> None:
-    if call.attrs["iteration"] < 0:
-        raise ValueError(f"iteration counts from 0, but is {call.attrs['iteration']}")
 
 
 AMS_GRAD_UPDATER = Operator(
@@ -67,9 +64,8 @@ AMS_GRAD_UPDATER = Operator(
     (Port("update"), Port("state_v_out"), Port("state_m_out"), Port("state_h_out")),
     all_floats(),
     ams_grad_updater_compute,
-    attrs=(Attr("iteration", int, 0, samples=(1, 9, 1000, 10**9)),),
+    attrs=(Attr("iteration", int, 0, samples=(1, 9, 1000, 10**9), is_step=True),),
     error=rounding(12),
-    check=_check,
     empty_skips_checks=True,
 )
 ams_grad_updater = entry(AMS_GRAD_UPDATER)

@@ -50,10 +50,11 @@ def make_function(operator: Operator) -> Callable[..., Any]:
     source = _SOURCE.format(
         name=operator.entry,
         parameters=", ".join([*parameters, *["*"] * bool(keywords), *keywords]),
-        key=", ".join(key + [f"{attr.name}, {attr.name}.__class__" for attr in attrs]),
+        key=", ".join(key + [f"{attr.name}.__class__" + f", {attr.name}" * (not attr.is_step) for attr in attrs]),
         inputs="".join(f"{port.name}, " for port in ports),
         attributes=", ".join(f"{attr.name!r}: {attr.name}" for attr in attrs),
-        flat="".join(f"{'*' * port.many}{port.name}, " for port in ports),
+        flat="".join(f"{'*' * port.many}{port.name}, " for port in ports)
+        + "".join(attr.name for attr in attrs if attr.is_step),
     )
     scope = {"__name__": __package__, "plans": plans, "planned": planned, "current_target": current_target}
     exec(compile(source, f"<{operator.entry}>", "exec"), scope | {"signature": _signature}, scope)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +16,35 @@ from ..backends.embedded import Runner
 from ..backends.memory import Array
 from ..backends.target import Target
 from ..impl.common.call import Call, Spec, each_tensor, resolve
-from ..impl.common.declaration import Operator, Port, Shape
+from ..impl.common.declaration import Attr, Operator, Port, Shape
 from . import _guards
 
-#: Takes the inputs as the caller gave them, with a list input spread out, and returns what the caller gets.
+#: Takes the inputs as the caller gave them, with a list input spread out and any step attribute last.
 Plan = Callable[[tuple[Any, ...]], Any]
 
 
 def make_plan(operator: Operator, target: Target, inputs: Sequence[Any], attributes: dict[str, Any]) -> Plan:
+    step = next((attr for attr in operator.attrs if attr.is_step), None)
+    if step is None:
+        return _fixed_plan(operator, target, inputs, attributes)
+
+    def at_step(values: tuple[Any, ...]) -> Plan:
+        return _fixed_plan(operator, target, values[:-1], {**attributes, step.name: values[-1]})
+
+    is_count = isinstance(attributes[step.name], int | np.integer) and not isinstance(attributes[step.name], bool)
+    if target.backend != "embedded" or not is_count:
+        return lambda values: at_step(values)(values[:-1])
+    plan = _fixed_plan(_with_step_as_input(operator, step), target, (*inputs, 0), attributes)
+    return lambda values: plan((*values[:-1], int(values[-1]))) if 0 <= values[-1] < 2**63 else at_step(values)
+
+
+@functools.cache
+def _with_step_as_input(operator: Operator, step: Attr) -> Operator:
+    inputs = (*operator.inputs, Port(step.name, Shape.SCALAR, "float32"))
+    return replace(operator, inputs=inputs, attrs=tuple(a for a in operator.attrs if a is not step), has_kernel=False)
+
+
+def _fixed_plan(operator: Operator, target: Target, inputs: Sequence[Any], attributes: dict[str, Any]) -> Plan:
     attributes = {name: value.item() if isinstance(value, np.generic) else value for name, value in attributes.items()}
     operator, passed = _chosen_type(operator, attributes), len(inputs)
     inputs = inputs[: len(operator.inputs)]

@@ -202,6 +202,8 @@ def _convert(attr: Attr, value: Any) -> Any:
     kind: Any = (int, float) if attr.type is float else attr.type
     if not isinstance(value, kind) or isinstance(value, bool) != (attr.type is bool):
         raise TypeError(f"the attribute {attr.name} must be of type {attr.type.__name__}, but is {value!r}")
+    if attr.is_step and value < 0:
+        raise ValueError(f"{attr.name} counts from 0, but is {value}")
     if attr.type is int and not -(2**63) <= value < 2**63:
         raise ValueError(f"the attribute {attr.name} is {value}, which int64 cannot hold")
     if attr.type is float and value != 0 and not _FLOAT32_UNDERFLOW < abs(value) < _FLOAT32_OVERFLOW:

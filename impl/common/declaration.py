@@ -86,6 +86,9 @@ class Attr:
     counts: str | None = None
     #: False for an attribute that is accepted and without effect; the compute function does not receive it.
     used: bool = True
+    #: Whether it counts training steps, from 0. The compute function must take it as a float32 scalar input too, which
+    #: is how the simulator passes it, so that a new step needs no new build.
+    is_step: bool = False
 
 
 USE_LOCKING = Attr("use_locking", bool, False, used=False)

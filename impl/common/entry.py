@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
@@ -59,6 +60,7 @@ def _written_ports(operator: Operator) -> tuple[Port, ...]:
     return operator.outputs if operator.program else operator.results
 
 
+@functools.lru_cache(maxsize=None)
 def _signature(operator: Operator) -> inspect.Signature:
     def parameter(name: str, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
         return inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default)

@@ -9,7 +9,12 @@ import pytest
 
 import ascend_kernels
 from ascend_kernels import catalog, golden, ops
-from ascend_kernels.backends import memory
+from ascend_kernels.backends import embedded, memory
+from ascend_kernels.backends.describe import build_kernel
+from ascend_kernels.impl.common.call import Spec, resolve
+from ascend_kernels.sim import native
+from ascend_kernels.sim.numerics import Numerics
+from ascend_kernels.sim.soc import DEFAULT_SOC
 
 
 def momentum_inputs(dtype="float32", shape=(5, 7)):
@@ -200,3 +205,15 @@ def test_idle_memory_is_bounded():
     for size in range(12):
         memory.allocator((10_000_000 + size,), "float32")()
     assert 0 < sum(block.nbytes for block in memory._idle.values()) <= memory.MOST_IDLE_BYTES
+
+
+def test_a_new_iteration_builds_nothing_and_equals_the_kernel_built_for_it(monkeypatch):
+    tensors = list(np.random.default_rng(0).uniform(0.1, 2, (4, 50)).astype("float32"))
+    inputs = [*tensors, *np.float32([0.01, -0.9, 0.999, 1e-8])]
+    specs = [Spec(value.shape, "float32") for value in inputs]
+    ops.ams_grad_updater(*inputs)
+    monkeypatch.setattr(embedded, "build_kernel", None)
+    for iteration in (1, 2, 999, 2**40):
+        call = resolve(catalog.find("ams_grad_updater"), "Ascend910B", specs, {"iteration": iteration})
+        built = native.run(build_kernel(call, DEFAULT_SOC).graph(), inputs, Numerics())
+        np.testing.assert_array_equal(ops.ams_grad_updater(*inputs, iteration=iteration), built)
