@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ States = tuple[Array, ...]
 
 
 def _plain(twin: Golden) -> Golden:
-    return golden(outputs=1)(twin.results)
+    return golden(outputs=1)(inspect.unwrap(twin))
 
 
 def _like(tensor: Any, *values: Any) -> list[Array]:

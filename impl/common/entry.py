@@ -124,4 +124,14 @@ def _spec(port: Port, description: Any) -> Spec:
         raise TypeError(f"the shape of {port.name} must be a list or tuple of integers, but is {shape!r}")
     if tuple(shape) != UNKNOWN_RANK and any(size < UNKNOWN for size in shape):
         raise ValueError(f"{port.name} has a negative dimension: {shape}")
+    # CANN reads the ranges of an unknown shape, and a known one's in static mode if they are there.
+    ranges = description.get("range", None if UNKNOWN in shape else ())
+    if not isinstance(ranges, (list, tuple)) or not all(map(_is_range, ranges)):
+        raise TypeError(f"the range of {port.name} must be a list of (least, most) pairs, but is {ranges!r}")
+    if UNKNOWN in shape and len(ranges) != len(shape):
+        raise ValueError(f"{port.name} has {len(shape)} dimensions, but {len(ranges)} ranges")
     return Spec(plain_shape(port, tuple(shape), description.get("shape")), dtype.lower())
+
+
+def _is_range(pair: Any) -> bool:
+    return isinstance(pair, (list, tuple)) and list(map(type, pair)) in ([int, int], [int, type(None)])

@@ -61,7 +61,9 @@ def valid_cases(draw, operator):
 
 
 def mapped(function, inputs):
-    return [mapped(function, v) if isinstance(v, list) else function(v) if isinstance(v, np.ndarray) else v for v in inputs]
+    return [
+        mapped(function, v) if isinstance(v, list) else function(v) if isinstance(v, np.ndarray) else v for v in inputs
+    ]
 
 
 def contents(inputs):
@@ -126,7 +128,9 @@ def test_an_entry_function_builds_or_raises_runtime_error(operator, data):
     mode = data.draw(st.sampled_from(compile_modes(operator, DEFAULT_SOC)))
     arguments = copy.deepcopy([*entry_arguments(call, dynamic=mode == "dynamic"), "kernel"])
     place = data.draw(st.integers(0, len(arguments) - 1))
-    junk = data.draw(st.sampled_from([*JUNK, (-3,), (-2,), (-1, 2), (2**40,), (1.0,), (0,), "FLOAT32", "a b", "x" * 201]))
+    junk = data.draw(
+        st.sampled_from([*JUNK, (-3,), (-2,), (-1, 2), (2**40,), (1.0,), (0,), "FLOAT32", "a b", "x" * 201])
+    )
     if isinstance(arguments[place], dict) and data.draw(st.integers(0, 4)):
         key = data.draw(st.sampled_from(sorted(arguments[place])))
         arguments[place][key] = junk
