@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ..graph import BITS
 from ..session import NotModelled, Refusal
 from ..soc import BLOCK_BYTES
-from ..tiled.expr import Expr, Int, Scope, constant
+from ..tiled.expr import Expr, Int, Scope, constant, same
 from ..tiled.program import GM, UB, Access, Assign, Element, Storage, item_bytes, misaligned, outside
 
 if TYPE_CHECKING:
@@ -111,6 +111,7 @@ class Tensor:
             offset.scope.check_open("a Scalar")
         # Only a whole block can move, so a tensor that is smaller than one has to be overrun.
         slack = 0 if exact else max(0, BLOCK_BYTES - storage.size)
+        pitch = 0 if same(rows, 1) else pitch
         access = Access(storage, self.dtype, offset, size, rows, pitch, 1 if self.scope == GM else alignment, slack)
         if isinstance(offset, int) and offset % access.alignment:
             raise Refusal(misaligned(call, access, offset))

@@ -160,6 +160,7 @@ class _Elementwise:
         self.operands: list[tuple[str, Access, Mode]] = []
         self.scalars: list[Expr] = []
         self._held: dict[Storage, list[tuple[Access, int]]] = {}
+        self._loads: list[tuple[Access, int]] = []
         zeros, results = set(), {}
         for op in group.ops:
             sources = tuple(self._value(op.call, source) for source in op.sources)
@@ -171,9 +172,8 @@ class _Elementwise:
             results[op.target] = op.call, number
         for access in group.stores:
             call, number = results[access]
-            was_read = any(mode is Mode.READ and identical(access, other) for _, other, mode in self.operands)
-            detail = "clear" if number in zeros and was_read else ""
-            self._step(Step("store", access.dtype, (number,), len(self.operands), detail))
+            old = [load for other, load in self._loads if identical(access, other)] if number in zeros else []
+            self._step(Step("clear" if old else "store", access.dtype, tuple(old or [number]), len(self.operands)))
             self.operands.append((call, access, Mode.WRITE))
 
     def _step(self, step: Step) -> int:
@@ -190,6 +190,7 @@ class _Elementwise:
                 return number if access.dtype == source.dtype else self._step(Step("view", source.dtype, (number,)))
         held.append((source, self._step(Step("load", source.dtype, (), len(self.operands)))))
         self.operands.append((call, source, Mode.READ))
+        self._loads.append(held[-1])
         return held[-1][1]
 
 

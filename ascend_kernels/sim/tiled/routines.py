@@ -20,7 +20,7 @@ _TILE = 4
 
 
 class Step(NamedTuple):
-    """An instruction on earlier steps; or a "load", "scalar" or "store" of the operand or the word `index`."""
+    """An instruction on earlier steps; or a "load", "scalar", "store" or "clear" of the operand or the word `index`."""
 
     instruction: str
     dtype: str
@@ -38,7 +38,7 @@ def elementwise(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
     f = Function(3)
     launch, rows, vectors = f.parameters
     arithmetic = Arithmetic(f, numerics, LANES)
-    places = {n: _place(f, launch, step.index) for n, step in enumerate(steps) if step.instruction in ("load", "store")}
+    places = {n: _place(f, launch, step.index) for n, step in enumerate(steps) if step.instruction in ("load", "store", "clear")}
     scalars = operand_at(launch, len(places))
     values = {
         number: arithmetic.load_one(step.dtype, scalars + step.index * WORD)
@@ -46,7 +46,7 @@ def elementwise(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
         if step.instruction == "scalar"
     }
     # A value that is only moved keeps its bits, which widening and narrowing a NaN would not.
-    moved = {step.sources[0] for step in steps if step.instruction == "store"}
+    moved = {source for step in steps if step.instruction in ("store", "clear") for source in step.sources}
     bits = {}
     with f.loop(0, rows) as row, f.loop(0, vectors) as vector:
         for number, step in enumerate(steps):
@@ -59,8 +59,8 @@ def elementwise(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
                     bits[number] = f.load(_unsigned(step.dtype), address, LANES)
             elif step.instruction == "store" and step.sources[0] in bits:
                 f.store(address, bits[step.sources[0]])
-            elif step.instruction == "store" and step.detail == "clear":
-                _clear(f, step.dtype, address)
+            elif step.instruction == "clear":
+                _clear(f, address, bits[step.sources[0]])
             elif step.instruction == "store":
                 arithmetic.store(address, sources[0])
             elif step.instruction == "view":
@@ -74,10 +74,9 @@ def _unsigned(dtype: str) -> str:
     return f"uint{8 * item_bytes(dtype)}"
 
 
-def _clear(f: Function, dtype: str, address: Expr) -> None:
+def _clear(f: Function, address: Expr, old: Expr) -> None:
     """Store zeros, unless they are there: a cache line that stays clean is not written back."""
-    old = f.load(_unsigned(dtype), address, LANES)
-    any_bits = tirx.call_llvm_pure_intrin(_unsigned(dtype), "llvm.vector.reduce.or", old)
+    any_bits = tirx.call_llvm_pure_intrin(type_of(old)[0], "llvm.vector.reduce.or", old)
     with f.if_(word(any_bits) != word(0)):
         f.store(address, like(old, 0))
 
