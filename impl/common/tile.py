@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 from typing import Any, Callable, Sequence
 
-from .cann import platform, tik
-from .tiling import Kernel, Tiling, item_bytes, per_block
+from .cann import platform, soc_family, tik
+from .declaration import ASCEND_310, ASCEND_910
+from .tiling import Kernel, Tiling, item_bytes, per_block, round_up
 from .vector import Size, Vec
 
 #: float32 elements in one repeat of a vector instruction.
@@ -14,6 +15,8 @@ REPEAT = 64
 #: A tile that one instruction covers, with room for its ragged end.
 _MAX_LANES = 255 * REPEAT
 _INFINITY_BITS = 0x7F800000
+#: The dtype that holds a comparison's bits.
+_MASK = "uint16"
 #: These exist only in the form that takes block strides.
 _LONG_FORMS = ("vdiv", "vsqrt", "vmaxs", "vmins")
 
@@ -28,6 +31,10 @@ def issue(kernel: Kernel, name: str, count: int, target: Any, *operands: Any) ->
         strides = [REPEAT // per_block(item.dtype) for item in arguments if isinstance(item, tik.Tensor)]
         if name in _LONG_FORMS:
             getattr(kernel.tik, name)(mask, *arguments, times, *[1] * len(strides), *strides)
+        elif name == "vsel":
+            kernel.tik.vec_sel(mask, 2, *arguments, times, 8, 8, 8)
+        elif name.startswith("vcmpv"):
+            getattr(kernel.tik, "vec_" + name[1:])(*arguments, times, 8, 8)
         elif name == "vconv":
             kernel.tik.vec_conv(mask, "round" if target.dtype == "bfloat16" else "", *arguments, times, *strides)
         else:
@@ -114,34 +121,35 @@ class Formula:
     def _register(self, scalar: _Value) -> Any:
         return self.kernel.scalar(scalar.dtype, scalar.block[0])
 
-    def _step(self, dtype: str, name: str, operands: Sequence[Any], like: _Value) -> _Value:
+    def _step(self, dtype: str, name: str, operands: Sequence[Any], like: _Value, on_bits: bool = False) -> _Value:
         value = _Value(dtype, name, operands)
+        value.on_bits = on_bits
         if like.block is not None:
             value.block = self.kernel.buffer(dtype, 1, "scalar")
             value.emit(self.kernel, 1, lambda item: item.block)
         return value
 
     def _select(self, left: _Value, right: Any, comparison: str, if_true: Any, if_false: Any) -> _Value:
-        """Select where `left` is positive, by integer arithmetic on the bits.
+        if comparison not in ("gt", "lt") or right != 0:
+            raise RuntimeError("a TIK tile selects on `x > 0` and `x < 0` only")
+        left = self.issue("vmuls", left, -1.0) if comparison == "lt" else left
+        if_true, if_false = (x if isinstance(x, _Value) else self.spread(x, left) for x in (if_true, if_false))
+        # Ascend310 cannot select float32, and Ascend910 takes the same bits for all the repeats of a select.
+        if left.block is not None or soc_family() in (ASCEND_310, ASCEND_910):
+            return self._select_by_arithmetic(left, if_true, if_false)
+        return _Value("float32", "vsel", [_Value(_MASK, "vcmpv_gt", [left, self.spread(0.0, left)]), if_true, if_false])
 
-        Ascend310 cannot select float32, and Ascend910 takes one mask for all the repeats of a select.
-        """
-        if comparison != "gt" or right != 0:
-            raise RuntimeError("a TIK tile selects on `x > 0` only")
+    def _select_by_arithmetic(self, left: _Value, if_true: _Value, if_false: _Value) -> _Value:
+        """As int32, the positive floats are 1 to the bits of infinity. Products with 0 or 1 keep any bits."""
 
         def integer(name: str, *operands: Any) -> _Value:
-            if name in ("vmaxs", "vmins") and not platform.api_check_support("tik." + name, "int32"):
-                name, operands = name[:-1], (operands[0], integer("vdup", operands[1]))
-            value = _Value("float32", name, operands)
-            value.on_bits = True
-            return value
+            return self._step("float32", name, operands, left, on_bits=True)
 
-        if_true, if_false = (x if isinstance(x, _Value) else self.spread(x, left) for x in (if_true, if_false))
-        positive = integer("vmaxs", left, 0)
+        zero, one = integer("vdup", 0), integer("vdup", 1)
+        positive = integer("vmax", left, zero)
         not_nan = integer("vsub", integer("vdup", _INFINITY_BITS + 1), positive)
-        taken = integer("vmaxs", integer("vmins", integer("vmin", positive, not_nan), 1), 0)
-        left_out = integer("vsub", integer("vdup", 1), taken)
-        return integer("vadd", integer("vmul", if_true, taken), integer("vmul", if_false, left_out))
+        taken = integer("vmax", integer("vmin", integer("vmin", positive, not_nan), one), zero)
+        return integer("vadd", integer("vmul", if_true, taken), integer("vmul", if_false, integer("vsub", one, taken)))
 
 
 class Tiles:
@@ -152,21 +160,26 @@ class Tiles:
         tensors = [value.tensor for value in self._reads] + [tensor for tensor, _ in self._writes]
         self._tensors = {id(tensor): tensor for tensor in tensors}
         self._steps: list[_Value] = []
-        #: A value lies in the buffer of a tensor, by its id, or in a temporary, by a negative number.
+        #: A value lies in the buffer of a tensor, by its id; in a temporary, by a negative number; or in the mask, 0.
         self._places = {value: id(value.tensor) for value in self._reads}
         self._temporaries = 0
         self._buffers: dict[int, Any] = {}
         self._assign_places()
         streamed = [tensor.dtype for tensor in self._tensors.values() if tensor.scope == tik.scope_gm]
         self.grain = max(map(per_block, ["float32", *streamed]))
-        self._lane_bytes = sum(map(item_bytes, streamed)) + 4 * self._temporaries
+        #: A compare has no mask, and so a formula with one works on whole repeats.
+        self._compares = any(step.dtype == _MASK for step in self._steps)
+        self._lane_bytes = sum(map(item_bytes, streamed)) + 4 * self._temporaries + self._compares
 
     def capacity(self, copies: int = 1) -> int:
         """The most elements in a tile, if UB is to hold that many sets of buffers."""
         return min(_MAX_LANES, self._kernel.ub_bytes // copies // self._lane_bytes)
 
     def allocate(self, lanes: int) -> None:
+        lanes = round_up(lanes, REPEAT) if self._compares else lanes
         self._buffers = {-1 - number: self._kernel.buffer("float32", lanes) for number in range(self._temporaries)}
+        if self._compares:
+            self._buffers[0] = self._kernel.buffer(_MASK, lanes // 16, "mask")
         for key, tensor in self._tensors.items():
             self._buffers[key] = self._kernel.buffer(tensor.dtype, lanes) if tensor.scope == tik.scope_gm else tensor
 
@@ -179,9 +192,14 @@ class Tiles:
                     start, end = locate(tensor)
                     move(self._buffers[id(tensor)], tensor, start, count, self.grain, end)
 
+        lanes = self._kernel.lanes(count, self.grain)
+        if self._compares and lanes % REPEAT:
+            lanes = round_up(lanes, REPEAT)
+            for value in self._reads:
+                self._kernel.clear(self._buffers[id(value.tensor)], lanes - REPEAT, REPEAT)
         transfer(self._kernel.load, [value.tensor for value in self._reads])
         for step in self._steps:
-            step.emit(self._kernel, self._kernel.lanes(count, self.grain), lambda v: self._buffers[self._places[v]])
+            step.emit(self._kernel, lanes, lambda value: self._buffers[self._places[value]])
         transfer(self._kernel.store, [tensor for tensor, _ in self._writes])
 
     def _assign_places(self) -> None:
@@ -205,7 +223,9 @@ class Tiles:
         for step in self._steps:
             ending = {self._places[source] for source in step.sources if last_use[source] == step.serial}
             free += sorted(place for place in ending if place < 0)
-            if step not in self._places:
+            if step.dtype == _MASK:
+                self._places[step] = 0
+            elif step not in self._places:
                 self._temporaries += not free
                 self._places[step] = free.pop() if free else -self._temporaries
 

@@ -14,7 +14,7 @@ FRACTAL = 16
 #: What a kernel leaves of UB for its scalars and for TIK itself.
 _UB_RESERVE = 16 * 1024
 #: With fewer elements, a core takes longer to launch than to do its share.
-_ELEMENTS_PER_CORE = 8192
+_ELEMENTS_PER_CORE = 16384
 #: Tiles are multiples of this many elements, which keeps transfers aligned to 512 bytes.
 _TILE_STEP = 256
 
@@ -111,6 +111,11 @@ class Kernel:
         """`count` elements, which fill whole blocks."""
         self.tik.data_move(target, source, 0, 1, count // per_block(source.dtype), 0, 0)
 
+    def clear(self, tile: Any, start: int, count: int) -> None:
+        """Zero up to a repeat's bytes, in any dtype."""
+        first, words = (elements * item_bytes(tile.dtype) // 4 for elements in (start, count))
+        self.tik.vec_dup(words, tile.reinterpret_cast_to("int32")[first], 0, 1, 8)
+
     def lanes(self, count: int, grain: int) -> int:
         """How many elements of a tile `load` fills for a run of `count`."""
         return count if self._moves_bytes or count < grain else round_up(count, grain)
@@ -152,7 +157,7 @@ class Kernel:
         block = per_block(tile.dtype)
         window, first = self.buffer(tile.dtype, block, "window"), self.at_most(start, last)
         if storing and count == tensor.size:  # nothing to keep, and an output may hold nothing yet
-            self.tik.vec_dup(per_block("int32"), window.reinterpret_cast_to("int32"), 0, 1, 8)
+            self.clear(window, 0, block)
         else:
             self.move(window, tensor[first], block)
         with self.tik.for_range(0, count) as element:

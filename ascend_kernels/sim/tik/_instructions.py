@@ -61,6 +61,15 @@ def _with_scalar_and_block_strides(name: str) -> Callable[..., None]:
     return call
 
 
+def _comparison(name: str) -> Callable[..., None]:
+    def call(
+        self: Tik, dst: Any, src0: Any, src1: Any, repeat_times: Any, src0_rep_stride: Any, src1_rep_stride: Any
+    ) -> None:
+        self._compare(name, dst, (src0, src1), repeat_times, (src0_rep_stride, src1_rep_stride))
+
+    return call
+
+
 def _check_block_strides(call: str, *strides: Any) -> None:
     if not all(same(stride, 1) for stride in strides):
         raise NotModelled(f"{call}: block strides other than 1 are not modelled")
@@ -72,6 +81,13 @@ def _check_scope(call: str, scope: str, *tensors: Any) -> None:
             raise Refusal(f"{call}: {getattr(tensor, 'name', repr(tensor))} must be a tensor in the scope {scope}")
 
 
+def _bit_mask(call: str, tensor: Any, size: Int, rows: Int, pitch: int) -> Access:
+    _check_scope(call, UB, tensor)
+    if not tensor.dtype.startswith("uint"):
+        raise Refusal(f"{call}: a tensor of bits must have an unsigned dtype, not {tensor.dtype}")
+    return replace(tensor._access(call, size, rows, pitch), dtype="uint1")
+
+
 class Tik(Recorder):
     vec_abs, vec_relu, vec_exp = _unary("vec_abs"), _unary("vec_relu"), _unary("vec_exp")
     vec_ln, vec_rec, vec_rsqrt = _unary("vec_ln"), _unary("vec_rec"), _unary("vec_rsqrt")
@@ -79,6 +95,34 @@ class Tik(Recorder):
     vec_max, vec_min = _binary("vec_max"), _binary("vec_min")
     vec_adds, vec_muls, vec_axpy = _with_scalar("vec_adds"), _with_scalar("vec_muls"), _with_scalar("vec_axpy")
     vmaxs, vmins = _with_scalar_and_block_strides("vmaxs"), _with_scalar_and_block_strides("vmins")
+
+    vec_cmpv_lt, vec_cmpv_le, vec_cmpv_gt = _comparison("lt"), _comparison("le"), _comparison("gt")
+    vec_cmpv_ge, vec_cmpv_eq, vec_cmpv_ne = _comparison("ge"), _comparison("eq"), _comparison("ne")
+
+    def vec_sel(
+        self, mask: Any, mode: int, dst: Any, sel: Any, src0: Any, src1: Any, repeat_times: Any,
+        dst_rep_stride: Any = 0, src0_rep_stride: Any = 0, src1_rep_stride: Any = 0,
+    ) -> None:  # fmt: skip
+        """In mode 0 every repeat takes the first bits of `sel`; in mode 2 each takes the next."""
+        call, tensors = "vec_sel", (dst, src0, src1)
+        if self._in_range(call, "mode", mode, 0, 2, at_build=True) == 1:
+            raise NotModelled(f"{call}: mode 1 is not modelled")
+        self._check_offered(call, f"mode {mode}", not mode or self._soc.family not in ("Ascend310", "Ascend910"))
+        strides = (dst_rep_stride, src0_rep_stride, src1_rep_stride)
+        target, *sources = self._repeats(call, mask, repeat_times, tensors, strides, joinable=bool(mode))
+        self._check_one_dtype(call, "vsel", tensors)
+        pitch = REPEAT_BYTES // item_bytes(dst.dtype) // 8 if mode else 0
+        condition = _bit_mask(call, sel, (target.count + 7) // 8, target.rows, pitch)
+        self._add(Op(call, "vsel", target, (condition, *sources), repeat_times))
+
+    def _compare(self, comparison: str, dst: Any, tensors: Sequence[Any], repeats: Any, strides: Sequence[Any]) -> None:
+        call = "vec_cmpv_" + comparison
+        _check_scope(call, UB, *tensors)
+        self._check_one_dtype(call, "vcmpv_" + comparison, tensors)
+        lanes = REPEAT_BYTES // item_bytes(tensors[0].dtype)
+        sources = self._repeats(call, lanes, repeats, tensors, strides, writes=False)
+        target = _bit_mask(call, dst, sources[0].count // 8, sources[0].rows, lanes // 8)
+        self._add(Op(call, "vcmp", target, tuple(sources), repeats, comparison))
 
     def vdiv(
         self, mask: Any, dst: Any, src0: Any, src1: Any, repeat_times: Any,
@@ -234,9 +278,10 @@ class Tik(Recorder):
         self._add(Op(call, instruction, target, operands, repeats))
 
     def _repeats(
-        self, call: str, mask: Any, repeats: Any, tensors: Sequence[Any], strides: Sequence[Any]
-    ) -> list[Access]:
-        """The bytes that a vector call touches in each of its tensors, of which the first is written."""
+        self, call: str, mask: Any, repeats: Any, tensors: Sequence[Any], strides: Sequence[Any],
+        writes: bool = True, joinable: bool = True,
+    ) -> list[Access]:  # fmt: skip
+        """The bytes that a vector call touches in each of its tensors. With `writes`, the first is its dst."""
         _check_scope(call, UB, *tensors)
         if isinstance(mask, list | tuple):
             raise NotModelled(f"{call}: a mask of single bits is not modelled")
@@ -245,11 +290,12 @@ class Tik(Recorder):
         repeats = self._in_range(call, "repeat_times", repeats, 1, _MOST_REPEATS)
         pitches = [self._in_range(call, "a repeat stride", stride, 0, 255) * BLOCK_BYTES for stride in strides]
         shapes = [(mask * size, repeats, pitch) for size, pitch in zip(sizes, pitches, strict=True)]
-        if type(repeats) is int and (repeats == 1 or all(same(size, pitch) for size, _, pitch in shapes)):
+        is_one_run = joinable and same(mask * max(sizes), REPEAT_BYTES) and all(same(a, b) for a, _, b in shapes)
+        if type(repeats) is int and is_one_run:
             shapes = [(size * repeats, 1, 0) for size, _, _ in shapes]
         target, *sources = (tensor._access(call, *shape) for tensor, shape in zip(tensors, shapes, strict=True))
         for source in sources:
-            if source.storage is target.storage:
+            if writes and source.storage is target.storage:
                 self._require(_harmless(target, source), f"{call}: dst must be a source exactly, or lie apart from it")
         return [target, *sources]
 

@@ -56,7 +56,7 @@ class Scalar(Expr):
 
 
 class Tensor:
-    """A declared tensor, or one from an element onward."""
+    """A declared tensor, or one element of it. As an operand, an element stands for the address where it starts."""
 
     def __init__(
         self, recorder: Recorder, storage: Storage, within: Scope, dtype: str, shape: tuple[int, ...], offset: Int = 0
@@ -76,8 +76,7 @@ class Tensor:
             if isinstance(item, int) and not 0 <= item < extent:
                 raise Refusal(f"the index {item} lies outside {self.name}, which has {extent} elements")
             offset = item * stride if isinstance(offset, int) and not offset else offset + item * stride
-        left = self.size - (index if isinstance(index, int) else 0)
-        return Tensor(self._recorder, self._storage, self._within, self.dtype, (left,), offset)
+        return Tensor(self._recorder, self._storage, self._within, self.dtype, (1,), offset)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self[index].set_as(value)

@@ -137,17 +137,16 @@ def _run_tails(f: Function, launch: Expr, head: Launch, rows: Expr) -> None:
     copies, starts = f.stack(MOST_OPERANDS * _VECTOR_BYTES), f.stack(MOST_OPERANDS * WORD)
     with f.loop(0, head.operands) as number:
         place = f.let(operand_at(launch, number))
-        address, item = read(f, Operand, place, "address", "item")
-        f.store(starts + number * WORD, address + (head.count & -LANES) * item)
+        address, bits = read(f, Operand, place, "address", "bits")
+        f.store(starts + number * WORD, address + ((head.count & -LANES) * bits >> 3))
         write(f, Operand, place, address=copies + number * _VECTOR_BYTES)
     with f.loop(0, rows) as row:
         for wanted in (Mode.READ, Mode.WRITE):
             with f.loop(0, head.operands) as number:
-                copy, item, pitch, mode = read(
-                    f, Operand, operand_at(launch, number), "address", "item", "pitch", "mode"
-                )
+                place = operand_at(launch, number)
+                copy, bits, pitch, mode = read(f, Operand, place, "address", "bits", "pitch", "mode")
                 ends = (copy, f.field(starts, number) + row * pitch)
                 with f.if_(_equal(mode, wanted)):
-                    f.copy(*(ends if wanted is Mode.READ else ends[::-1]), (head.count & (LANES - 1)) * item)
+                    f.copy(*(ends if wanted is Mode.READ else ends[::-1]), ((head.count & (LANES - 1)) * bits + 7) >> 3)
             if wanted is Mode.READ:
                 f.call(head.routine, launch, 1, 1)

@@ -15,21 +15,23 @@ from .control import ARITHMETIC_FAULTS, compile_control
 from .dispatch import dispatch, worker
 from .fusion import Live, fuse, live_before
 from .lowering import Lowering
-from .program import Element, KernelFault, Op, Storage, TikKernel, misaligned, outside, walk
-from .table import FAILED, PHASE, SHADOW_BYTES, Fault, Head, Operand, Space, words
+from .memory import Memory, whole_lines
+from .program import KernelFault, Storage, TikKernel, misaligned, outside
+from .table import FAILED, PHASE, Fault, Head, Mode, Operand, Space, words
 
 Array = np.ndarray[Any, Any]
 
 #: With smaller arguments than this, waking a thread takes longer than the work.
 _BYTES_FOR_THREADS = 1 << 18
-_CACHE_LINE = 64
+#: As a float of any width this is NaN, and as an index -1.
+_POISON = 0xFF
 
 
 class Executable:
     """`shared` maps an output to the input whose memory it is, both by their position among the arguments.
 
     Alignment, ranges and bounds are always checked. Under `checks`, fresh memory is poisoned, and a race between
-    cores or a read of unwritten memory is a fault too. With `apart`, each core keeps its own counts for `profile`.
+    cores or a read of unwritten memory is a fault too. With `apart`, each core counts its launches by itself.
     """
 
     def __init__(
@@ -40,92 +42,76 @@ class Executable:
         shared: Mapping[int, int] | None = None,
         apart: bool = False,
     ) -> None:
-        self._kernel, self._checks, self._arguments = kernel, checks, kernel.inputs + kernel.outputs
-        self._shared = {self._arguments[output]: self._arguments[source] for output, source in (shared or {}).items()}
-        is_large = sum(storage.size for storage in self._arguments) >= _BYTES_FOR_THREADS
-        self._parts = (
-            kernel.cores if apart else min(kernel.cores, threads.thread_count() if is_large and not checks else 1)
-        )
-        self._scratch_bytes = _CACHE_LINE
-        phases, keeps_chip = self._fused()
-        chip_starts, chip_bytes = {}, 0
-        for scope, size in kernel.peak_bytes.items():
-            chip_starts[scope], chip_bytes = chip_bytes, chip_bytes + size + -size % _CACHE_LINE
-        spaces, places = self._spaces(chip_bytes * (kernel.cores if keeps_chip else self._parts))
-        places |= {scope: (words(Head), start) for scope, start in chip_starts.items()}
-        self.lowering = lowering = Lowering(words(Head) + len(spaces), places, numerics, checks)
+        self._name, self._checks, self._arguments = kernel.name, checks, kernel.inputs + kernel.outputs
+        aliases = {self._arguments[output]: self._arguments[source] for output, source in (shared or {}).items()}
+        is_shared_out = not checks and sum(storage.size for storage in self._arguments) >= _BYTES_FOR_THREADS
+        self._parts = kernel.cores if apart else min(kernel.cores, threads.thread_count() if is_shared_out else 1)
+        phases, keeps_chip = _fused(kernel, aliases)
+        self._memory = memory = Memory(kernel, aliases, kernel.cores if keeps_chip else self._parts)
+        first = words(Head) + len(memory.spaces) * words(Space)
+        self.lowering = lowering = Lowering(first, memory.places, numerics, checks)
         lowering.variable(kernel.core)
-        forms = tuple(map(lowering.body, phases))
-        self._control, self._work = compile_control(forms, len(lowering.variables)), worker()
-        table_bytes = len(lowering.words) * WORD + -len(lowering.words) * WORD % _CACHE_LINE
-        register_bytes = len(lowering.variables) * WORD * (len(phases) > 1)
+        self._control = compile_control(tuple(map(lowering.body, phases)), len(lowering.variables))
+        table_bytes = whole_lines(len(lowering.words) * WORD)
+        register_bytes = len(lowering.variables) * WORD if len(phases) > 1 else 0
         self._head = Head(
-            *(len(lowering.words), len(spaces) // words(Space), handle(self._control), handle(dispatch(checks))),
-            *(kernel.cores, self._parts, len(self._arguments), len(self._arguments) + checks),
-            *(self._reserve(table_bytes * self._parts), table_bytes),
-            *(self._reserve(register_bytes * kernel.cores), register_bytes),
-            *((0, chip_bytes) if keeps_chip else (chip_bytes, 0)),
+            words=len(lowering.words),
+            spaces=len(memory.spaces),
+            control=handle(self._control),
+            dispatch=handle(dispatch(checks)),
+            cores=kernel.cores,
+            parts=self._parts,
+            scratch_slot=memory.scratch_slot,
+            shadow_slot=memory.scratch_slot + checks,
+            tables=memory.reserve(table_bytes * self._parts),
+            table_stride=table_bytes,
+            registers=memory.reserve(register_bytes * kernel.cores),
+            register_stride=register_bytes,
+            chip_part_stride=0 if keeps_chip else memory.chip_bytes,
+            chip_core_stride=memory.chip_bytes if keeps_chip else 0,
         )
-        self._table = np.array([*self._head, *spaces, *lowering.words[words(Head) + len(spaces) :]], np.int64)
-        self._address, self._phases = self._table.ctypes.data, range(len(phases))
-        self.run = self._run_carefully if checks or self._padded or self._zeroed else self._run
-
-    def _fused(self) -> tuple[list[list[Any]], bool]:
-        """The phases in groups, and whether a core's buffers must survive a barrier."""
-        live: Live = {}
-        phases, keeps_chip = [], False
-        for phase in reversed(self._kernel.phases):
-            keeps_chip |= bool(live)
-            phases.append(fuse(phase, live, self._shared))
-            live = live_before(phase, live) if phase is not self._kernel.phases[0] else live
-        return phases[::-1], keeps_chip
-
-    def _reserve(self, size: int) -> int:
-        start = self._scratch_bytes
-        self._scratch_bytes += size + -size % _CACHE_LINE
-        return start
-
-    def _spaces(self, chip_bytes: int) -> tuple[list[int], dict[Any, tuple[int, int]]]:
-        """The words of all spaces, and each GM tensor's place."""
-        kernel, scratch_slot = self._kernel, len(self._arguments)
-        statements = [statement for phase in kernel.phases for statement in walk(phase)]
-        targets = [op.target for op in statements if isinstance(op, Op)]
-        targets += [one.access for one in statements if isinstance(one, Element) and one.is_write]
-        written = {self._shared.get(access.storage, access.storage) for access in targets}
-        spaces, self._shadow_bytes = (
-            [*Space(scratch_slot, self._reserve(chip_bytes), 0, 0, 0)],
-            chip_bytes * SHADOW_BYTES,
+        self._table = np.concatenate(
+            [self._head, *memory.spaces, lowering.words[first:]], dtype=np.int64, casting="unsafe"
         )
-        places: dict[Any, tuple[int, int]] = {}
-        #: Written arguments under a block, by slot; new outputs, with the offset of their shadow; ranges of scratch.
-        self._padded: list[int] = []
-        self._new: list[tuple[int, int]] = []
-        self._zeroed: list[slice] = []
-        for slot, storage in enumerate(self._arguments + kernel.workspaces):
-            if storage in self._shared:
-                places[storage] = places[self._shared[storage]]
-                continue
-            size, is_input = max(storage.size, BLOCK_BYTES), slot < len(kernel.inputs)
-            offset = self._reserve(size) if storage.is_workspace else 0
-            is_small = storage.size < size and not storage.is_workspace
-            shadow = self._shadow_bytes if storage in written or not is_input else -1
-            self._shadow_bytes += size * SHADOW_BYTES * (shadow >= 0)
-            places[storage] = words(Head) + len(spaces), 0
-            small = storage.size if is_small and storage not in written else 0
-            spaces += Space(min(slot, scratch_slot), offset, small, shadow, is_input or storage.is_zeroed)
-            self._padded += [slot] * (is_small and storage in written)
-            self._new += [(slot, shadow)] * (not is_input and not storage.is_workspace)
-            if storage.is_zeroed and any(
-                access.storage is storage for op in statements if isinstance(op, Op) for access in op.reads
-            ):
-                self._zeroed.append(slice(offset, offset + size))
-        return spaces, places
+        self._work, self._address, self._phases = worker(), self._table.ctypes.data, range(len(phases))
 
-    def _run(self, arrays: Sequence[Array]) -> None:
+    def run(self, arrays: Sequence[Array]) -> None:
         """`arrays` are the inputs and then the outputs: in C order and native byte order, and of the declared sizes."""
-        scratch = np.empty(self._scratch_bytes // WORD, np.int64)
+        if self._checks or self._memory.padded:
+            self.profile(arrays)
+            return
+        scratch = self._scratch()
         for phase in self._phases:
             self._run_phase((*arrays, scratch), scratch, phase)
+
+    def profile(self, arrays: Sequence[Array]) -> Array:
+        """Run, and return each part's table, summed over the phases."""
+        memory, slots = self._memory, list(arrays)
+        given = [array.reshape(-1).view(np.uint8) for array in arrays]
+        scratch, shadows = self._scratch(), np.zeros(memory.shadow_bytes * self._checks, np.uint8)
+        new_outputs = memory.new_outputs if self._checks else {}
+        for slot in new_outputs:
+            given[slot].fill(_POISON)
+        for slot in memory.padded:
+            slots[slot] = np.full(BLOCK_BYTES, _POISON, np.uint8)
+            slots[slot][: given[slot].size] = given[slot]
+        totals = np.zeros_like(self._tables(scratch))
+        for phase in self._phases:
+            self._run_phase((*slots, scratch, shadows), scratch, phase)
+            totals += self._tables(scratch)
+        for slot in memory.padded:
+            given[slot][:] = slots[slot][: given[slot].size]
+        for slot, shadow in new_outputs.items():
+            self._check_written(self._arguments[slot], shadows[shadow:])
+        return totals
+
+    def _scratch(self) -> Array:
+        scratch = np.empty(self._memory.scratch_bytes // WORD, np.int64)
+        if self._checks:
+            scratch.view(np.uint8).fill(_POISON)
+        for start, end in self._memory.zeroed:
+            scratch[start // WORD : end // WORD] = 0
+        return scratch
 
     def _run_phase(self, arrays: tuple[Array, ...], scratch: Array, phase: int) -> None:
         scratch[FAILED], scratch[PHASE] = 0, phase
@@ -134,55 +120,39 @@ class Executable:
         else:
             threads.share(self._work, self._address, id(arrays), self._parts)
         if scratch[FAILED]:
-            raise KernelFault(f"{self._kernel.name}: {self._explain(self._tables(scratch)[scratch[FAILED] - 1])}")
-
-    def _run_carefully(self, arrays: Sequence[Array]) -> None:
-        self.profile(arrays)
-
-    def profile(self, arrays: Sequence[Array]) -> Array:
-        """Run, and return the threads' tables, summed over the phases."""
-        given, slots = [array.reshape(-1).view(np.uint8) for array in arrays], list(arrays)
-        scratch = np.empty(self._scratch_bytes // WORD, np.int64)
-        shadows = np.zeros(self._shadow_bytes * self._checks, np.uint8)
-        for poisoned in [scratch.view(np.uint8), *(given[slot] for slot, _ in self._new)] if self._checks else ():
-            poisoned.fill(0xFF)
-        for zeroed in self._zeroed:
-            scratch.view(np.uint8)[zeroed] = 0
-        for slot in self._padded:
-            slots[slot] = np.full(BLOCK_BYTES, 0xFF, np.uint8)
-            slots[slot][: given[slot].size] = given[slot]
-        totals = np.zeros_like(self._tables(scratch))
-        for phase in self._phases:
-            self._run_phase((*slots, scratch, shadows), scratch, phase)
-            totals += self._tables(scratch)
-        for slot in self._padded:
-            given[slot][:] = slots[slot][: given[slot].size]
-        for slot, shadow in self._new if self._checks else ():
-            self._check_written(self._arguments[slot], shadows[shadow:])
-        return totals
+            table = self._tables(scratch)[scratch[FAILED] - 1].tolist()
+            head = Head(*table[: words(Head)])
+            raise KernelFault(f"{self._name}: core {head.core}: {self._explain(head, table)}")
 
     def _check_written(self, output: Storage, shadow: Array) -> None:
         writers = shadow.view(np.uint16)[: 2 * output.size : 2]
         if not writers.all():
-            raise KernelFault(f"{self._kernel.name}: nobody wrote byte {writers.argmin()} of the output {output.name}")
+            raise KernelFault(f"{self._name}: nobody wrote byte {writers.argmin()} of the output {output.name}")
 
     def _tables(self, scratch: Array) -> Array:
         first, stride = self._head.tables // WORD, self._head.table_stride // WORD
         return scratch[first : first + self._parts * stride].reshape(self._parts, stride)
 
-    def _explain(self, table: Array) -> str:
-        head = Head(*table[: words(Head)].tolist())
+    def _explain(self, head: Head, table: list[int]) -> str:
         if head.fault == Fault.REQUIREMENT:
-            return f"core {head.core}: {(self.lowering.messages | ARITHMETIC_FAULTS)[head.culprit].format(head.value)}"
+            return (self.lowering.messages | ARITHMETIC_FAULTS)[head.culprit].format(head.value)
         call, access = self.lowering.operands[head.culprit]
-        operand = Operand(*table[head.culprit :][: words(Operand)].tolist())
+        operand = Operand(*table[head.culprit :][: words(Operand)])
         if head.fault == Fault.MISALIGNED:
-            return f"core {head.core}: {misaligned(call, access, operand.offset)}"
+            return misaligned(call, access, operand.offset)
         if head.fault == Fault.OUTSIDE:
             end = operand.offset + (operand.rows - 1) * operand.pitch + operand.size
-            return f"core {head.core}: {outside(call, access, operand.offset, end)}"
-        deed = f"core {head.core}: {call} {'writes' if operand.mode else 'reads'} byte {head.value} of {access.storage.name}"
+            return outside(call, access, operand.offset, end)
+        deed = f"{call} {'reads' if operand.mode == Mode.READ else 'writes'} byte {head.value} of {access.storage.name}"
         if head.fault == Fault.UNWRITTEN:
             return f"{deed}, which nobody wrote"
         verb = "writes" if head.fault == Fault.WRITTEN_BY_ANOTHER else "reads"
         return f"{deed}, which core {head.other - head.first_stamp} {verb} with no barrier between them"
+
+
+def _fused(kernel: TikKernel, shared: Mapping[Storage, Storage]) -> tuple[list[list[Any]], bool]:
+    """The phases in groups, and whether a core's buffers must survive a barrier."""
+    lives: list[Live] = [{}]
+    for phase in kernel.phases[:0:-1]:
+        lives.insert(0, live_before(phase, lives[0]))
+    return [fuse(phase, live, shared) for phase, live in zip(kernel.phases, lives, strict=True)], any(lives)

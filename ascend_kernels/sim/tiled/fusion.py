@@ -10,8 +10,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ..graph import BITS
 from .expr import same
-from .program import GM, Access, Branch, Element, Loop, Op, Spoil, Storage, item_bytes
+from .program import GM, Access, Branch, Element, Loop, Op, Spoil, Storage
 
 MOST_OPERANDS = 48
 #: On-core storage -> a range of bytes that holds all that may yet be read.
@@ -26,6 +27,10 @@ class Group(NamedTuple):
     stores: list[Access]
     #: The instructions as recorded, before those that continue each other were joined.
     recorded: list[Op]
+
+    @property
+    def is_elementwise(self) -> bool:
+        return len(self.ops) > 1 or self.ops[0].instruction not in ("move", "reduce_sum", "matmul")
 
 
 def identical(one: Access, other: Access) -> bool:
@@ -142,7 +147,9 @@ def _admit(places: list[tuple[Access, bool]], op: Op, shared: Mapping[Storage, S
         for number, (other, was_written) in enumerate(places):
             if _apart(access, other, shared):
                 continue
-            if identical(access, other) and (access.dtype == other.dtype or item_bytes(access.dtype) == 4):
+            if identical(access, other) and (
+                access.dtype == other.dtype or BITS[access.dtype] == BITS[other.dtype] == 32
+            ):
                 known = number
             elif is_write or was_written:
                 return False
@@ -173,8 +180,7 @@ def _count(op: Op) -> int:
     for access in (op.target, *op.reads):
         if type(access.rows) is not int or access.rows != 1 or type(access.size) is not int:
             return 0
-    count, rest = divmod(op.target.size, item_bytes(op.target.dtype))
-    return 0 if rest else count
+    return op.target.count if op.target.size * 8 % BITS[op.target.dtype] == 0 else 0
 
 
 def _joined(body: list[Any]) -> list[Any]:

@@ -12,13 +12,14 @@ from typing import Any
 import ml_dtypes  # noqa: F401  (teaches NumPy the name bfloat16)
 import numpy as np
 
+from ..graph import BITS
 from ..native.arithmetic import ORDINARY
 from ..native.emit import Compiled, handle
 from ..numerics import Numerics
 from . import routines
 from .expr import Expr, Int
 from .fusion import Group, identical
-from .program import GM, Access, Assign, Branch, Element, Loop, Op, Require, Spoil, Storage, item_bytes
+from .program import GM, Access, Assign, Branch, Element, Loop, Op, Require, Spoil, Storage
 from .routines import Step
 from .table import Launch, Mode, Operand, words
 
@@ -67,7 +68,7 @@ class Lowering:
                 return "branch", self._expression(condition), self.body(body), self.body(otherwise)
         variable, access, is_write = statement
         position, _ = self._operand("set_as", access, Mode(is_write))
-        dtype = variable.dtype if "int" in variable.dtype else f"int{8 * item_bytes(variable.dtype)}"
+        dtype = variable.dtype if "int" in variable.dtype else f"int{BITS[variable.dtype]}"
         return "element", self.variable(variable), dtype, is_write, self._expression(access.offset), position
 
     def _expression(self, value: Int) -> Any:
@@ -100,7 +101,7 @@ class Lowering:
         space, start = self._places[storage if storage.scope == GM else storage.scope]
         fixed = (space, start + storage.address, storage.size + access.slack, access.alignment, mode)
         self.operands[position] = call, access
-        shape = (item_bytes(access.dtype), access.offset, access.size, access.rows, access.pitch)
+        shape = (BITS[access.dtype], access.offset, access.size, access.rows, access.pitch)
         return position, self._append(Operand(*fixed, *shape))
 
     def _launches(self, statements: Sequence[Any]) -> list[Form]:
@@ -110,9 +111,8 @@ class Lowering:
         for statement in statements:
             late += self._launch(statement)
         numbers = self._word(first), self._word(len(statements))
-        return [
-            ("launch", *numbers, tuple((self._word(position), self._expression(value)) for position, value in late))
-        ]
+        settings = tuple((self._word(position), self._expression(value)) for position, value in late)
+        return [("launch", *numbers, settings)]
 
     def _launch(self, statement: Group | Spoil | Element) -> list[tuple[int, Expr]]:
         """An Element or a Spoil has no routine: its launch is there for the shadows."""
@@ -121,9 +121,7 @@ class Lowering:
             op, self.launches[len(self.words)] = statement.ops[0], statement.recorded
             routine, operands, scalars = self._routine(statement)
             self.routines.append(routine)
-            work = op.work
-            if len(statement.ops) > 1 or op.instruction not in ("move", "reduce_sum", "matmul"):
-                count = op.target.size // item_bytes(op.target.dtype)
+            count, work = op.target.count if statement.is_elementwise else 0, op.work
         else:
             mode = Mode.SPOIL if isinstance(statement, Spoil) else Mode(statement.is_write)
             operands = [("set_as", statement.access, mode)]
@@ -135,19 +133,16 @@ class Lowering:
 
     def _routine(self, group: Group) -> tuple[Compiled | None, list[tuple[str, Access, Mode]], list[Expr]]:
         op = group.ops[0]
-        if len(group.ops) > 1 or op.instruction not in ("move", "reduce_sum", "matmul"):
+        if group.is_elementwise:
             loop = _Elementwise(group)
-            return (
-                routines.elementwise(tuple(loop.steps), self._numerics) if group.stores else None,
-                loop.operands,
-                loop.scalars,
-            )
+            routine = routines.elementwise(tuple(loop.steps), self._numerics) if group.stores else None
+            return routine, loop.operands, loop.scalars
         if op.instruction == "matmul":
             routine = routines.matmul(len(op.reads) > 2, bool(op.detail), self._numerics)
+        elif op.instruction == "reduce_sum":
+            routine = routines.reduce_sum(op.target.dtype, self._numerics)
         else:
-            routine = (
-                routines.move() if op.instruction == "move" else routines.reduce_sum(op.target.dtype, self._numerics)
-            )
+            routine = routines.move()
         operands = [*((op.call, access, Mode.READ) for access in op.reads), (op.call, op.target, Mode.WRITE)]
         return routine, operands, [source for source in op.sources if isinstance(source, Expr)]
 
@@ -166,7 +161,8 @@ class _Elementwise:
             sources = tuple(self._value(op.call, source) for source in op.sources)
             step = Step(op.instruction, op.target.dtype, sources, 0, op.detail or _detail(op))
             number = sources[0] if op.instruction == "move" else self._step(step)
-            if op.instruction == "vector_dup" and _number(op.sources[0]) == 0 and not _bits(op.sources[0]):
+            fills_zero = op.instruction == "vector_dup" and _number(op.sources[0]) == 0 and not _bits(op.sources[0])
+            if fills_zero or (op.instruction == "vconv" and sources[0] in zeros):
                 zeros.add(number)
             self._held.setdefault(op.target.storage, []).append((op.target, number))
             results[op.target] = op.call, number

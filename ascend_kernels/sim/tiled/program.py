@@ -58,6 +58,11 @@ class Access:
         return self.offset + self.size if is_one_run else self.offset + (self.rows - 1) * self.pitch + self.size
 
     @property
+    def count(self) -> Int:
+        """The elements in a row."""
+        return self.size * 8 // BITS[self.dtype]
+
+    @property
     def is_constant(self) -> bool:
         return type(self.offset) is type(self.size) is type(self.rows) is type(self.pitch) is int
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tvm import tirx
 
+from ..graph import BITS
 from ..native.arithmetic import Arithmetic, Value
 from ..native.emit import WORD, Compiled, Expr, Function, bitcast, cast, like, select, splat, type_of, word
 from ..native.formats import register_type
@@ -38,7 +39,11 @@ def elementwise(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
     f = Function(3)
     launch, rows, vectors = f.parameters
     arithmetic = Arithmetic(f, numerics, LANES)
-    places = {n: _place(f, launch, step.index) for n, step in enumerate(steps) if step.instruction in ("load", "store", "clear")}
+    places = {
+        n: _place(f, launch, step.index)
+        for n, step in enumerate(steps)
+        if step.instruction in ("load", "store", "clear")
+    }
     scalars = operand_at(launch, len(places))
     values = {
         number: arithmetic.load_one(step.dtype, scalars + step.index * WORD)
@@ -52,11 +57,11 @@ def elementwise(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
         for number, step in enumerate(steps):
             sources = [values[source] for source in step.sources]
             if number in places:
-                address = f.let(places[number][0] + row * places[number][1] + vector * (item_bytes(step.dtype) * LANES))
+                address = f.let(places[number][0] + row * places[number][1] + vector * (BITS[step.dtype] * LANES // 8))
             if step.instruction == "load":
                 values[number] = arithmetic.load(step.dtype, address)
                 if number in moved:
-                    bits[number] = f.load(_unsigned(step.dtype), address, LANES)
+                    bits[number] = f.load(f"uint{BITS[step.dtype]}", address, LANES)
             elif step.instruction == "store" and step.sources[0] in bits:
                 f.store(address, bits[step.sources[0]])
             elif step.instruction == "clear":
@@ -68,10 +73,6 @@ def elementwise(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
             elif step.instruction != "scalar":
                 values[number] = arithmetic.apply(step.instruction, sources, step.dtype, step.detail)
     return f.compile()
-
-
-def _unsigned(dtype: str) -> str:
-    return f"uint{8 * item_bytes(dtype)}"
 
 
 def _clear(f: Function, address: Expr, old: Expr) -> None:
@@ -107,8 +108,10 @@ def reduce_sum(dtype: str, numerics: Numerics) -> Compiled:
     arithmetic.store(repeat, Value(zeros, dtype))
     running = f.variable(zeros)
     with f.loop(0, rows) as row:
-        f.copy(repeat, source + row * pitch, size)
-        running.set(arithmetic.apply("vadd", [Value(running.get(), dtype), arithmetic.load(dtype, repeat)], dtype).expr)
+        with f.if_(size < REPEAT_BYTES):
+            f.copy(repeat, source + row * pitch, size)
+        terms = arithmetic.load(dtype, tirx.Select(size < REPEAT_BYTES, repeat, source + row * pitch))
+        running.set(arithmetic.apply("vadd", [Value(running.get(), dtype), terms], dtype).expr)
     total = running.get()
     while lanes > 1:
         halves = [Value(_lanes(f, [total], range(start, start + lanes // 2)), dtype) for start in (0, lanes // 2)]

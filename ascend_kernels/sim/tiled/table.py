@@ -99,7 +99,7 @@ class Operand(NamedTuple):
     limit: Any
     alignment: Any
     mode: Any
-    item: Any
+    bits: Any
     offset: Any
     size: Any
     rows: Any
