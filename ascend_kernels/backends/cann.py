@@ -12,17 +12,18 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .. import catalog, impl
+from .. import catalog
 from ..impl.common.call import Call, each_tensor
-from ..impl.common.declaration import IEEE_FAMILIES
+from ..impl.common.declaration import IEEE_FAMILIES, Operator
 from ..sim.soc import Soc, find_soc
 from .describe import compile_modes, entry_arguments
 from .layout import device_shape, from_device, to_device
@@ -32,7 +33,6 @@ from .toolkit import Toolkit, require_toolkit
 
 #: Our name of a compile mode -> CANN's. Dynamic mode needs the graph engine's tiling, which the runner lacks.
 MODES = {"static": "static", "classic": "pre-static"}
-_PACKAGE = "ascend_kernels_checked"
 _lock = threading.RLock()
 _children: dict[tuple[int, str, Soc], _Child] = {}
 _last = threading.local()
@@ -43,8 +43,9 @@ class ToolkitError(RuntimeError):
     """The toolkit cannot be used at all, whatever the kernel."""
 
 
-def prepare(call: Call, target: Target) -> Any:
+def prepare(call: Call, target: Target) -> Callable[[Sequence[Array]], list[Array]]:
     """Build the kernel. The function that is returned takes the input arrays, and gives an array for each result."""
+    call = call._replace(operator=_with_kernel(call.operator))
     operator, modes = call.operator, compile_modes(call.operator, target.soc)
     mode = target.mode if target.mode in modes else modes[0]
     if mode not in MODES:
@@ -97,6 +98,14 @@ def close() -> None:
             _children.pop(key).close()
 
 
+def _with_kernel(operator: Operator) -> Operator:
+    """A plain type runs as its D twin, as in a graph."""
+    twin = operator if operator.has_kernel else catalog.TYPES[operator.entry + "_d"]
+    if twin.inputs != operator.inputs:
+        raise ValueError(f"{operator.entry} has no kernel for CANN to build: call {twin.entry}")
+    return twin
+
+
 def _build_request(call: Call, soc: Soc, mode: str, outputs: int) -> dict[str, Any]:
     operator, arguments = call.operator, entry_arguments(call)
     inputs = len(operator.inputs)
@@ -104,8 +113,8 @@ def _build_request(call: Call, soc: Soc, mode: str, outputs: int) -> dict[str, A
     vector_core = soc.family in IEEE_FAMILIES and not any(port.layout for port in operator.inputs)
     return {
         "name": f"{operator.entry}_{next(_kernel_numbers)}",
-        "package": _PACKAGE,
-        "file": catalog.kernel_file(operator),
+        "module": f"ascend_kernels_impl.{'dynamic.' * (mode == 'static')}{operator.entry}_op",
+        "type": operator.type,
         "entry": operator.entry,
         "mode": MODES[mode],
         "core": "VectorCore" if vector_core else "AiCore",
@@ -144,12 +153,15 @@ class _Child:
             # The runner wants the simulator's files even for a device.
             runner = {"simulator_mode": mode, "device_id": int(device), "soc_version": model}
             runner |= {"simulator_lib_path": str(models), "simulator_dump_path": str(self.folder / "model")}
-            self._ask("open", soc=soc, runner=runner)
+            self._ask("open", soc=soc, kernels=str(self.folder / "ascend_kernels/op_impl/ai_core/tbe"), runner=runner)
             self.close = stack.pop_all().close
 
     def _start(self, toolkit: Toolkit, stack: contextlib.ExitStack) -> None:
-        # Copies, so that neither this package's folder nor a checkout's `impl` is on the child's path.
-        shutil.copytree(impl.__path__[0], self.folder / _PACKAGE, ignore=shutil.ignore_patterns("__pycache__"))
+        # The package as users get it. The child runs from a copy, so that no folder of ours is on its path.
+        command = [sys.executable, "-m", "ascend_kernels", "package", "--out", str(self.folder)]
+        packaged = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+        if packaged.returncode:
+            raise RuntimeError(packaged.stderr.strip())
         script = shutil.copy(Path(__file__).with_name("cann_child.py"), self.folder)
         (self.folder / "model").mkdir()
         reader, writer = os.pipe()

@@ -20,9 +20,10 @@ class Session:
         self.stack = stack
         self.kernels: dict[str, tuple[Any, list[int]]] = {}
 
-    def open(self, soc: str, runner: dict[str, Any]) -> None:
+    def open(self, soc: str, kernels: str, runner: dict[str, Any]) -> None:
         from op_test_frame.common.ascend_tbe_op import AscendOpKernelRunner
 
+        sys.path.append(kernels)
         self.soc = soc
         self.runner = self.stack.enter_context(AscendOpKernelRunner(**runner))
 

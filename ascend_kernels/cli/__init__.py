@@ -11,6 +11,7 @@ from .common import guarded
 COMMANDS: dict[str, str] = {
     "verify": "verify.verify",
     "accuracy": "accuracy.accuracy",
+    "msopst": "verify.msopst",
     "generate": "vendor.generate",
     "package": "vendor.package",
     "install": "vendor.install",

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import shutil
+import tempfile
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from . import common
-from .common import DEFAULT_SOC_NAME, Dtype, Flush, Jobs, Json, OperatorNames, Perturb, Seed
+from .common import DEFAULT_SOC_NAME, Dtype, Flush, Jobs, Json, OperatorNames, Perturb, Seed, SocName
 
 if TYPE_CHECKING:
     from ..verify.suite import Row
@@ -116,3 +119,33 @@ def _print_failures(rows: Sequence[Row]) -> None:
         print(f"  {first.reason}\n  {first.command}")
     if len(failing) > _MOST_FAILURES_SHOWN:
         print("\nThere are more; --json lists every failure.")
+
+
+def msopst(
+    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="A new or empty folder.")],
+    names: OperatorNames = None,
+    soc: SocName = DEFAULT_SOC_NAME,
+) -> None:
+    """Write cases for CANN's msopst, which tests the installed package on a device."""
+    from ..sim.soc import find_soc
+    from ..verify.msopst import case_files
+    from . import selection
+
+    chip, out = find_soc(soc), out.expanduser()
+    chosen, _ = selection.operators(names, [chip])
+    installed = [operator for operator in chosen if operator.has_kernel and chip.family not in operator.unconfirmed]
+    if names and (missing := [operator.entry for operator in chosen if operator not in installed]):
+        raise ValueError(f"the package has no kernel of {', '.join(missing)} for {chip.name}")
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise FileExistsError(f"{out} exists, and is not an empty folder")
+    out.resolve().parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.resolve().parent) as scratch:
+        Path(scratch, "cases/data").mkdir(parents=True)
+        for name, content in case_files(installed, chip).items():
+            Path(scratch, "cases", name).write_bytes(content)
+        if out.exists():  # kept, since it may be a shell's current folder
+            for path in Path(scratch, "cases").iterdir():
+                shutil.move(path, out)
+        else:
+            Path(scratch, "cases").rename(out)
+    print(f"wrote the cases of {len(installed)} types to {out}")

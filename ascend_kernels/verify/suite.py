@@ -96,6 +96,8 @@ def run(job: Job) -> list[Row]:
 def _selected(operator: Operator, soc: Soc, options: Options) -> Iterator[tuple[str, list[str], list[Case]]]:
     modes = compile_modes(operator, soc)
     if options.backend != "embedded":
+        if not operator.has_kernel:
+            return
         modes = modes[:1] if options.mode is None else tuple(mode for mode in modes if mode in cann.MODES)
     selected = [mode for mode in modes if options.mode in (None, mode)]
     for label, column in columns(operator, soc).items():

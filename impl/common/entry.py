@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import os
 import re
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
@@ -39,11 +40,20 @@ def entry(operator: Operator) -> Callable[..., None]:
             operator.program(call, given.kernel_name)
         else:
             build(call, [tensor for _, tensor in each_tensor(operator.inputs, given.inputs)], given.kernel_name)
+        log_build(operator, given.kernel_name, compile_mode())
 
     function.__name__ = function.__qualname__ = operator.entry
     function.__doc__ = f"Build the {operator.type} kernel."
     vars(function).update(__signature__=_signature(operator), operator=operator)
     return function
+
+
+def log_build(operator: Operator, kernel_name: Any, mode: str) -> None:
+    """Add a line to $ASCEND_KERNELS_BUILD_LOG. CANN falls back to a built-in without a word; this is the evidence."""
+    path = os.environ.get("ASCEND_KERNELS_BUILD_LOG")
+    if path:
+        with open(os.path.expanduser(path), "a", encoding="utf-8") as log:
+            log.write(f"{operator.type} {soc_family()} {mode} {kernel_name}\n")
 
 
 def bind(operator: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:

@@ -16,7 +16,7 @@ from .builder import trace
 from .call import Call, each_tensor
 from .cann import register
 from .declaration import Operator, Shape
-from .entry import Arguments, bind, checked_call, resolve_inputs
+from .entry import Arguments, bind, checked_call, log_build, resolve_inputs
 from .formats import Layouts
 from .hooks import check_layout, full_size
 
@@ -114,4 +114,5 @@ def _fuse(operator: Operator, given: Arguments) -> Any:
         # A fusion may give its scalars the rank of the other inputs, or symbolic sizes.
         operator = replace(operator, inputs=tuple(replace(port, shape=Shape.BROADCAST) for port in operator.inputs))
     results = trace(operator, given.inputs, [str(spec.dtype) for spec in call.results], call.used_attrs)
+    log_build(operator, given.kernel_name, "fused")
     return results if len(results) > 1 else results[0]
