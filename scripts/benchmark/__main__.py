@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import os
 import statistics
 import time
 import timeit
@@ -109,6 +110,7 @@ def main() -> None:
         parser.error(str(error))
     dtypes, results = options.dtype or ["float32", "float16"], []
     np.seterr(all="ignore")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     print("Measured on this host, in microseconds for a call; x is the speed-up over the fastest peer.")
     for operator in operators:
         for timing in timings(operator, dtypes, options.size):
@@ -120,4 +122,5 @@ def main() -> None:
     print_tables(results, dtypes)
 
 
-main()
+if __name__ == "__main__":
+    main()

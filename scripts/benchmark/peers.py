@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -112,6 +113,12 @@ def _tf_fused_momentum(var: Any, accum: Any, lr: Any, x1: Any, momentum: Any, x2
         raw.AssignVariableOp(resource=copy, value=tf.cast(raw.ReadVariableOp(resource=var, dtype=tf.float32), tf.half))
 
 
+_FLOAT32_IN_TENSORFLOW = {
+    "ApplyAdagradDA",
+    "ApplyProximalAdagrad",
+    "ApplyProximalGradientDescent",
+    "SparseApplyProximalAdagrad",
+}
 _TENSORFLOW: dict[str, Callable[..., Any]] = {
     "assign_sub": lambda var, value: raw.AssignSubVariableOp(resource=var, value=value),
     "accumulate_nv2": lambda x: raw.AddN(inputs=x),
@@ -124,68 +131,76 @@ _TENSORFLOW: dict[str, Callable[..., Any]] = {
 
 
 def contenders(operator: Operator, inputs: list[Any], attributes: dict[str, Any]) -> dict[str, Timed]:
-    """By library, a function that does the operator's work on its own copy of the inputs."""
-    name, ge_type, in_place = operator.entry.removesuffix("_d"), operator.type, [p.in_place for p in operator.inputs]
-    ge_type = ge_type[:-1] if name != operator.entry else ge_type
-    if ge_type in ("ApplyRMSProp", "ApplyAdamWithAmsgrad"):  # their D twins hold three scalars as attributes
-        inputs = [*inputs[:-1], *attributes.values(), inputs[-1]]
-    if ge_type == "ApplyMomentumCCE":
-        name, ge_type = "apply_momentum", "ApplyMomentum"
-    if ge_type == "AmsGradUpdater":  # the same traffic: its update stands in for var
-        name, ge_type, (g, v, m, h, *scalars) = "apply_adam_with_amsgrad", "ApplyAdamWithAmsgrad", inputs
-        inputs, in_place = [g, m, v, h, 0.5, 0.5, *scalars, g], [True] * 4
-    in_place += [False] * len(inputs)
-    found: dict[str, Timed] = {}
-
-    def enter(library: str, function: Callable[..., Any] | None, convert: Callable[[Any, bool], Any]) -> None:
-        if function:
-            own = [
-                [convert(item, False) for item in value] if isinstance(value, list) else convert(value, state)
-                for value, state in zip(inputs, in_place, strict=False)
-            ]
-            found[library] = lambda: function(*own)
-
-    def to_numpy(value: Any, state: bool) -> Any:
-        return value.copy() if state else value
-
-    def to_torch(value: Any, state: bool) -> Any:
-        if not isinstance(value, np.ndarray):
-            return value
-        tensor = torch.from_numpy(value).clone()
-        return tensor.float() if name == "basic_rnn_cell" else tensor  # its float32 matmul is the faster one
-
-    variables, dtype = (
-        [],
-        next(value.dtype for value in reversed(_flat(inputs)) if _is_float(value) or name[:4] == "data"),
-    )
-    dtype = inputs[3].dtype if name.endswith("extern") else dtype
-
-    def to_tensorflow(value: Any, state: bool) -> Any:
-        if state:
-            variables.append(tf.Variable(value))
-            return variables[-1].handle
-        return tf.constant(value, dtype if isinstance(value, float) else tf.int64 if isinstance(value, int) else None)
-
+    """By library, a function that does the operator's work on its own copy of the states."""
+    name, ge_type, inputs, states = _common_form(operator, inputs, attributes)
     formula = _FORMULAS.get(name)
-    enter("NumPy", (lambda *a: formula(np, *a)) if formula else _NUMPY.get(name), to_numpy)
-    enter("SciPy", _SCIPY.get(name), to_numpy)
-    enter("PyTorch", (lambda *a: formula(torch, *a)) if formula else _TORCH.get(name), to_torch)
-    enter("TensorFlow", _TENSORFLOW.get(name) or _raw_op(ge_type, variables), to_tensorflow)
+    # These peers have no float16 kernel, or a slower one, and get float32.
+    widened = {"PyTorch": name == "basic_rnn_cell", "TensorFlow": ge_type in _FLOAT32_IN_TENSORFLOW}
+    found = {}
+    for library, function, convert in (
+        ("NumPy", functools.partial(formula, np) if formula else _NUMPY.get(name), _to_numpy),
+        ("SciPy", _SCIPY.get(name), _to_numpy),
+        ("PyTorch", functools.partial(formula, torch) if formula else _TORCH.get(name), _to_torch),
+        ("TensorFlow", _TENSORFLOW.get(name) or _raw_op(ge_type), _to_tensorflow),
+    ):
+        if function:
+            given = [_widened(value) for value in inputs] if widened.get(library) else inputs
+            found[library] = functools.partial(function, *convert(given, states))
     return found
 
 
-def _flat(inputs: list[Any]) -> list[Any]:
-    return [item for value in inputs for item in (value if isinstance(value, list) else [value])]
+def _common_form(operator: Operator, inputs: list[Any], attributes: dict[str, Any]) -> tuple[str, str, Any, set[int]]:
+    """The name, GE type, inputs and positions of the states of the operator that the peers know this one as."""
+    name, states = operator.entry.removesuffix("_d"), {i for i, port in enumerate(operator.inputs) if port.in_place}
+    ge_type = operator.type if name == operator.entry else operator.type.removesuffix("D")
+    if ge_type in ("ApplyRMSProp", "ApplyAdamWithAmsgrad"):  # their D twins hold three scalars as attributes
+        return name, ge_type, [*inputs[:-1], *attributes.values(), inputs[-1]], states
+    if ge_type == "ApplyMomentumCCE":
+        return "apply_momentum", "ApplyMomentum", inputs, states
+    if ge_type == "AmsGradUpdater":  # its update stands in for var
+        g, v, m, h, *scalars = inputs
+        return "apply_adam_with_amsgrad", "ApplyAdamWithAmsgrad", [g, m, v, h, 0.5, 0.5, *scalars, g], {0, 1, 2, 3}
+    return name, ge_type, inputs, states
 
 
-def _is_float(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+def _widened(value: Any) -> Any:
+    return value.astype(np.float32) if getattr(value, "dtype", None) == np.float16 else value
 
 
-def _raw_op(ge_type: str, keep_alive: list[Any]) -> Callable[..., Any] | None:
+def _to_numpy(inputs: list[Any], states: set[int]) -> list[Any]:
+    return [value.copy("K") if position in states else value for position, value in enumerate(inputs)]
+
+
+def _to_torch(inputs: list[Any], states: set[int]) -> list[Any]:
+    def tensor(value: Any) -> Any:
+        if isinstance(value, list):
+            return [tensor(item) for item in value]
+        return torch.from_numpy(value).clone() if isinstance(value, np.ndarray) else value
+
+    return tensor(inputs)
+
+
+def _to_tensorflow(inputs: list[Any], states: set[int]) -> list[Any]:
+    floats = [value.dtype for value in inputs if isinstance(value, np.ndarray) and value.dtype.kind == "f"]
+
+    def tensor(value: Any) -> Any:
+        if isinstance(value, list):
+            return [tensor(item) for item in value]
+        return tf.constant(value, floats[min(1, len(floats) - 1)] if type(value) is float else None)
+
+    def resource(value: Any) -> Any:
+        variable = tf.Variable(value)
+        variable.handle.keeps_alive = variable
+        return variable.handle
+
+    wide = [np.int64(value) if type(value) is int else value for value in inputs]
+    return [(resource if position in states else tensor)(value) for position, value in enumerate(wide)]
+
+
+def _raw_op(ge_type: str) -> Callable[..., Any] | None:
     """TensorFlow's op of the same name, called by position."""
     op = getattr(raw, f"Resource{ge_type}", None) or getattr(raw, ge_type, None)
     if op is None:
         return None
     names = list(op.__signature__.parameters)
-    return lambda *inputs, _=keep_alive: op(**dict(zip(names, inputs, strict=False)))
+    return lambda *inputs: op(**dict(zip(names, inputs, strict=False)))

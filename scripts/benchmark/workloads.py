@@ -10,6 +10,8 @@ import numpy as np
 from ascend_kernels.impl.common.declaration import ASCEND_910B, Operator, Port, Shape
 
 _LIST_LENGTH = 4
+#: Values that users pass, and that peers have a short cut for.
+_USUAL = {"lr_power": -0.5}
 _TABLE_ROWS = 1_000_000
 #: Drawing takes longer than timing, so a long tensor repeats this many values.
 _DISTINCT = 100_003
@@ -48,7 +50,7 @@ def arguments(operator: Operator, column: dict[str, str], workload: Workload) ->
 
     def drawn(port: Port) -> Any:
         if port.shape is Shape.SCALAR:
-            middle = sum(port.typical) / 2
+            middle = _USUAL.get(port.name, sum(port.typical) / 2)
             return int(middle) if "int" in column[port.name] else middle
         if port.shape is Shape.INDICES:
             return rng.integers(0, _TABLE_ROWS, shape[0]).astype(column[port.name])
