@@ -141,7 +141,9 @@ class Kernel:
         if whole == count:
             self.move(*ends(0, start), count)
         elif self._moves_bytes:
-            self.tik.data_move_pad(*ends(0, start), 1, count * item_bytes(tile.dtype), 0, 0)
+            zeros = 0 if storing else -count % per_block(tile.dtype)
+            padding = (zeros, 0, 0.0) if zeros else ()
+            self.tik.data_move_pad(*ends(0, start), 1, count * item_bytes(tile.dtype), 0, 0, *padding)
         elif whole:
             self.move(*ends(0, start), whole)
             self.move(*ends(whole, start + (count - grain)), grain)

@@ -197,13 +197,18 @@ class Tik(Recorder):
         right_padding: Any = 0, left_padding: Any = 0, padding_value: Any = None,
     ) -> None:  # fmt: skip
         call = "data_move_pad"
-        refuse_options(call, right_padding=right_padding, left_padding=left_padding, padding_value=padding_value)
+        refuse_options(call, left_padding=left_padding)
         if not (isinstance(dst, Tensor) and isinstance(src, Tensor) and {src.scope, dst.scope} == {GM, UB}):
             raise Refusal(f"{call}: it moves between GM and UB")
         self._check_one_dtype(call, call, (dst, src))
         rows = self._in_range(call, "nburst", nburst, 1, _MOST_BURSTS)
         size = self._in_range(call, "burst", burst, 1, 2**21 - 1)
-        blocks = (size + (BLOCK_BYTES - 1)) // BLOCK_BYTES
+        most_padding = BLOCK_BYTES // item_bytes(dst.dtype) if dst.scope == UB else 0
+        padding = self._in_range(call, "right_padding", right_padding, 0, most_padding, at_build=True)
+        if bool(padding) == (padding_value is None):
+            raise Refusal(f"{call}: a padding_value goes with padding, and only with it")
+        padding *= item_bytes(dst.dtype)
+        blocks = (size + (padding + BLOCK_BYTES - 1)) // BLOCK_BYTES
 
         def access(tensor: Tensor, name: str, gap: Any) -> Access:
             gap = self._in_range(call, name, gap, 0, 2**32 - 1)
@@ -211,10 +216,12 @@ class Tik(Recorder):
             return tensor._access(call, size, rows, pitch, exact=True)
 
         target, source = access(dst, "dst_gap", dst_gap), access(src, "src_gap", src_gap)
-        if dst.scope == UB:  # the rest of each run's last block is overwritten too
-            self._add(
-                Spoil(replace(target, offset=target.offset + size, size=blocks * BLOCK_BYTES - size, alignment=1))
-            )
+        if dst.scope == UB:  # a run's last block is overwritten to its end
+            dst._access(call, blocks * BLOCK_BYTES, rows, target.pitch)
+            rest = replace(target, offset=target.offset + size, size=blocks * BLOCK_BYTES - size, alignment=1)
+            self._add(Spoil(rest))
+            if padding:
+                self._add(Op(call, "vector_dup", replace(rest, size=padding), (constant(padding_value, dst.dtype),), 0))
         self._add(Op(call, "move", target, (source,), rows * size))
 
     def matmul(

@@ -24,7 +24,7 @@ class _Core:
 
     def add(self, op: Op, calls: int, work: int) -> None:
         if op.call in ("data_move", "data_move_pad", "fixpipe"):
-            self.gm_bytes += work * (GM in (op.target.storage.scope, op.reads[0].storage.scope))
+            self.gm_bytes += work * any(access.storage.scope == GM for access in (op.target, *op.reads))
             return
         dtype = (op.reads[0] if op.instruction in ("vconv", "vcmp", "matmul") else op.target).dtype
         key = f"{op.instruction}.{dtype}" + f">{op.target.dtype}" * (op.instruction == "vconv")

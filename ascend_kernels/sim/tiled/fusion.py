@@ -94,7 +94,8 @@ def fuse(body: list[Any], live: Live, shared: Mapping[Storage, Storage]) -> list
             last_writes = [op.target for n, op in enumerate(statement.ops) if _is_last_write(statement.ops, n)]
             statement.stores.extend(access for access in last_writes if _is_needed(access, live))
             live = live_before(statement.ops, live)
-            fused.append(statement)
+            is_idle = not statement.stores and all(same(op.work, 0) for op in statement.recorded)  # unread padding
+            fused += [] if is_idle else [statement]
         elif isinstance(statement, Branch):
             fused.append(Branch(statement.condition, *(fuse(way, live, shared) for way in statement[1:])))
             _step_back(statement, live)
@@ -122,21 +123,19 @@ def _runs(body: list[Any], shared: Mapping[Storage, Storage]) -> list[Any]:
     #: Each place that the open group touches, and whether it is written.
     places: list[tuple[Access, bool]] = []
     for statement in _joined(body):
-        if isinstance(statement, Spoil) and places and all(_apart(statement.access, a, shared) for a, _ in places):
-            statements.insert(-1, statement)
-        elif not isinstance(statement, Group):
+        op = statement.ops[0] if isinstance(statement, Group) else None
+        fits = op and places and _count(op) == _count(statements[-1].ops[0])
+        filled = statement.access if isinstance(statement, Spoil) else op.target if op and not op.reads else None
+        if places and filled and not fits and all(_apart(filled, access, shared) for access, _ in places):
+            statements.insert(-1, statement)  # it has nothing to do with the open group, and so need not end it
+        elif op and fits and _admit(places, op, shared):
+            statements[-1].ops.append(op)
+            statements[-1].recorded.extend(statement.recorded)
+        else:
             statements.append(statement)
             places = []
-        else:
-            (op,) = statement.ops
-            if places and _count(op) == _count(statements[-1].ops[0]) and _admit(places, op, shared):
-                statements[-1].ops.append(op)
-                statements[-1].recorded.extend(statement.recorded)
-            else:
-                statements.append(statement)
+            if not (op and _count(op) and _admit(places, op, shared)):
                 places = []
-                if not _count(op) or not _admit(places, op, shared):
-                    places = []
     return statements
 
 
