@@ -28,6 +28,6 @@ ADD_N = Operator(
     with_int64(offered(*FLOATS, "int32", on_ieee=["bfloat16"], ascend310=True)),
     add_n_compute,
     attrs=(Attr("N", int, counts="x", used=False),),
-    error=Bound(float32=4, half=0.7, cancels=True),
+    error=Bound(float32=4, half=0.51, cancels=True),
 )
 add_n = entry(ADD_N)

@@ -65,7 +65,7 @@ AMS_GRAD_UPDATER = Operator(
     all_floats(),
     ams_grad_updater_compute,
     attrs=(Attr("iteration", int, 0, samples=(1, 9, 1000, 10**9), is_step=True),),
-    error=rounding(12),
+    error=rounding(8),
     empty_skips_checks=True,
 )
 ams_grad_updater = entry(AMS_GRAD_UPDATER)

@@ -21,6 +21,6 @@ def apply_ada_max_d_compute(
 
 
 INPUTS = (VAR, state("m"), squares("v"), BETA1_POWER, LR, BETA1, BETA2, EPSILON, GRAD)
-APPLY_ADA_MAX_D = optimizer("ApplyAdaMaxD", "apply_ada_max_d", INPUTS, apply_ada_max_d_compute, ulp=8)
+APPLY_ADA_MAX_D = optimizer("ApplyAdaMaxD", "apply_ada_max_d", INPUTS, apply_ada_max_d_compute)
 APPLY_ADA_MAX = plain_twin(APPLY_ADA_MAX_D)
 apply_ada_max_d = entry(APPLY_ADA_MAX_D)

@@ -23,6 +23,6 @@ def apply_adadelta_d_compute(
 
 
 INPUTS = (VAR, squares("accum"), squares("accum_update"), LR, RHO, EPSILON, GRAD)
-APPLY_ADADELTA_D = optimizer("ApplyAdadeltaD", "apply_adadelta_d", INPUTS, apply_adadelta_d_compute, ulp=12)
+APPLY_ADADELTA_D = optimizer("ApplyAdadeltaD", "apply_adadelta_d", INPUTS, apply_adadelta_d_compute)
 APPLY_ADADELTA = plain_twin(APPLY_ADADELTA_D)
 apply_adadelta_d = entry(APPLY_ADADELTA_D)

@@ -24,7 +24,6 @@ APPLY_ADAGRAD_D = optimizer(
     INPUTS,
     apply_adagrad_d_compute,
     (Attr("update_slots", bool, True), USE_LOCKING),
-    ulp=6,
 )
 APPLY_ADAGRAD = plain_twin(APPLY_ADAGRAD_D)
 apply_adagrad_d = entry(APPLY_ADAGRAD_D)

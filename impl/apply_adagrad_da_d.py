@@ -23,6 +23,6 @@ def apply_adagrad_da_d_compute(
 
 GLOBAL_STEP = scalar("global_step", 1, 4, dtype=offered("int32", on_ieee=["int64"]), special=(0, 100000))
 INPUTS = (VAR, state("gradient_accumulator"), squares("gradient_squared_accumulator"), GRAD, LR, L1, L2, GLOBAL_STEP)
-APPLY_ADAGRAD_DA_D = optimizer("ApplyAdagradDAD", "apply_adagrad_da_d", INPUTS, apply_adagrad_da_d_compute, ulp=8)
+APPLY_ADAGRAD_DA_D = optimizer("ApplyAdagradDAD", "apply_adagrad_da_d", INPUTS, apply_adagrad_da_d_compute)
 APPLY_ADAGRAD_DA = plain_twin(APPLY_ADAGRAD_DA_D)
 apply_adagrad_da_d = entry(APPLY_ADAGRAD_DA_D)

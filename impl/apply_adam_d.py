@@ -55,6 +55,6 @@ def apply_adam_d_compute(
 
 
 INPUTS = (VAR, state("m"), squares("v"), BETA1_POWER, BETA2_POWER, LR, BETA1, BETA2, EPSILON, GRAD)
-APPLY_ADAM_D = optimizer("ApplyAdamD", "apply_adam_d", INPUTS, apply_adam_d_compute, (USE_LOCKING, USE_NESTEROV), ulp=8)
+APPLY_ADAM_D = optimizer("ApplyAdamD", "apply_adam_d", INPUTS, apply_adam_d_compute, (USE_LOCKING, USE_NESTEROV))
 APPLY_ADAM = plain_twin(APPLY_ADAM_D)
 apply_adam_d = entry(APPLY_ADAM_D)

@@ -56,7 +56,7 @@ def apply_adam_with_amsgrad_compute(
 
 INPUTS = (VAR, state("m"), squares("v"), squares("vhat"), BETA1_POWER, BETA2_POWER, LR, BETA1, BETA2, EPSILON, GRAD)
 APPLY_ADAM_WITH_AMSGRAD, APPLY_ADAM_WITH_AMSGRAD_D = twins_with_attrs(
-    optimizer("ApplyAdamWithAmsgradD", "apply_adam_with_amsgrad_d", INPUTS, apply_adam_with_amsgrad_compute, ulp=8),
+    optimizer("ApplyAdamWithAmsgradD", "apply_adam_with_amsgrad_d", INPUTS, apply_adam_with_amsgrad_compute),
     beta1=(0.9, 0.0),
     beta2=(0.999, 0.9),
     epsilon=(1e-8, 1e-3),

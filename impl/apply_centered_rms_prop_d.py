@@ -27,7 +27,7 @@ def apply_centered_rms_prop_d_compute(
 MEANS = (state("mg", typical=(-0.7, 0.7)), state("ms", typical=(1.0, 4.0)))
 INPUTS = (VAR, *MEANS, state("mom"), LR, RHO, MOMENTUM, EPSILON, GRAD)
 APPLY_CENTERED_RMS_PROP_D = optimizer(
-    "ApplyCenteredRMSPropD", "apply_centered_rms_prop_d", INPUTS, apply_centered_rms_prop_d_compute, ulp=8
+    "ApplyCenteredRMSPropD", "apply_centered_rms_prop_d", INPUTS, apply_centered_rms_prop_d_compute
 )
 APPLY_CENTERED_RMS_PROP = plain_twin(APPLY_CENTERED_RMS_PROP_D)
 apply_centered_rms_prop_d = entry(APPLY_CENTERED_RMS_PROP_D)

@@ -50,6 +50,6 @@ def apply_ftrl_d_compute(
 
 
 INPUTS = (VAR, squares("accum"), state("linear"), GRAD, LR, L1, L2, scalar("lr_power", -1, -0.1, special=(0.0, -0.5)))
-APPLY_FTRL_D = optimizer("ApplyFtrlD", "apply_ftrl_d", INPUTS, apply_ftrl_d_compute, ulp=16)
+APPLY_FTRL_D = optimizer("ApplyFtrlD", "apply_ftrl_d", INPUTS, apply_ftrl_d_compute, ulp=8)
 APPLY_FTRL = plain_twin(APPLY_FTRL_D)
 apply_ftrl_d = entry(APPLY_FTRL_D)

@@ -21,6 +21,6 @@ def apply_ftrl_v2_d_compute(
 
 
 INPUTS = (*APPLY_FTRL_D.inputs[:-1], scalar("l2_shrinkage", 0.01, 0.5, special=(0.0,)), APPLY_FTRL_D.inputs[-1])
-APPLY_FTRL_V2_D = optimizer("ApplyFtrlV2D", "apply_ftrl_v2_d", INPUTS, apply_ftrl_v2_d_compute, ulp=16)
+APPLY_FTRL_V2_D = optimizer("ApplyFtrlV2D", "apply_ftrl_v2_d", INPUTS, apply_ftrl_v2_d_compute, ulp=8)
 APPLY_FTRL_V2 = plain_twin(APPLY_FTRL_V2_D)
 apply_ftrl_v2_d = entry(APPLY_FTRL_V2_D)

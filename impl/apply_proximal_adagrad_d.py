@@ -20,7 +20,7 @@ def apply_proximal_adagrad_d_compute(var: Vec, accum: Vec, lr: Vec, l1: Vec, l2:
 
 INPUTS = (VAR, squares("accum"), LR, L1, L2, GRAD)
 APPLY_PROXIMAL_ADAGRAD_D = optimizer(
-    "ApplyProximalAdagradD", "apply_proximal_adagrad_d", INPUTS, apply_proximal_adagrad_d_compute, ulp=8
+    "ApplyProximalAdagradD", "apply_proximal_adagrad_d", INPUTS, apply_proximal_adagrad_d_compute
 )
 APPLY_PROXIMAL_ADAGRAD = plain_twin(APPLY_PROXIMAL_ADAGRAD_D)
 apply_proximal_adagrad_d = entry(APPLY_PROXIMAL_ADAGRAD_D)

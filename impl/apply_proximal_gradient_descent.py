@@ -22,6 +22,5 @@ APPLY_PROXIMAL_GRADIENT_DESCENT = optimizer(
     "apply_proximal_gradient_descent",
     INPUTS,
     apply_proximal_gradient_descent_compute,
-    ulp=6,
 )
 apply_proximal_gradient_descent = entry(APPLY_PROXIMAL_GRADIENT_DESCENT)

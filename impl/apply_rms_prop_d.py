@@ -31,7 +31,7 @@ def apply_rms_prop_compute(
 
 INPUTS = (VAR, squares("ms"), state("mom"), LR, RHO, MOMENTUM, EPSILON, GRAD)
 APPLY_RMS_PROP, APPLY_RMS_PROP_D = twins_with_attrs(
-    optimizer("ApplyRMSPropD", "apply_rms_prop_d", INPUTS, apply_rms_prop_compute, ulp=8),
+    optimizer("ApplyRMSPropD", "apply_rms_prop_d", INPUTS, apply_rms_prop_compute),
     rho=(0.9, 0.99),
     momentum=(0.9, 0.0),
     epsilon=(1e-10, 0.05),

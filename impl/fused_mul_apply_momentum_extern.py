@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .apply_momentum_d import momentum_step
-from .common.declaration import Bound, state
+from .common.declaration import state
 from .common.entry import entry
 from .common.vector import Vec
 from .fused_mul_apply_momentum import FUSED_MUL_APPLY_MOMENTUM
@@ -32,8 +32,6 @@ FUSED_MUL_APPLY_MOMENTUM_EXTERN = replace(
     inputs=(WEIGHTS, *FUSED_MUL_APPLY_MOMENTUM.inputs[1:], COPY),
     outputs=(WEIGHTS, COPY, state("accum")),
     compute=fused_mul_apply_momentum_extern_compute,
-    # A step that lies on a float16 tie may round to either side before it is taken from var_copy.
-    error=Bound(float32=4, half=1.5, cancels=True),
     widen=False,
 )
 fused_mul_apply_momentum_extern = entry(FUSED_MUL_APPLY_MOMENTUM_EXTERN)

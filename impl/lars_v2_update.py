@@ -41,6 +41,6 @@ LARS_V2_UPDATE = Operator(
         Attr("epsilon", float, 1e-5, samples=(0.1,)),
         Attr("use_clip", bool, False),
     ),
-    error=rounding(8),
+    error=rounding(6),
 )
 lars_v2_update = entry(LARS_V2_UPDATE)

@@ -6,7 +6,7 @@ from .common.cann import dsl, is_unified
 from .common.declaration import ASCEND_310P, ASCEND_910, FLOATS, Bound, Operator, Port, Shape, offered
 from .common.entry import entry
 from .common.integers import computable
-from .common.vector import Vec, clamp
+from .common.vector import Vec
 from .relu import relu_compute
 
 
@@ -22,9 +22,7 @@ def _comparable(x: Vec) -> Vec:
     """A float with the sign of x. Classic bit compares work in float16, where a small float32 would vanish."""
     if is_unified():
         return x.astype("float32") if x.dtype == "int32" else x
-    if x.dtype == "int32":
-        return clamp(x, 0, 1).astype("float16")
-    return (x * 2.0**127).astype("float16") if x.dtype == "float32" else x
+    return (x * 2.0**127 if x.dtype == "float32" else x).astype("float16")
 
 
 RELU_V2 = Operator(

@@ -17,7 +17,7 @@ def build(call: Call, descriptions: Sequence[dict[str, Any]], kernel_name: str) 
     tensors = list(each_tensor(call.operator.inputs, list(call.inputs.values())))
     sized = [(port, dict(given)) for (port, _), given in zip(tensors, descriptions) if port.shape is not Shape.SCALAR]
     if not is_unified():
-        schedule, arguments = _schedule(call, _classic_shapes(sized))
+        schedule, arguments = _schedule(call, _classic_shapes(call.operator, sized))
         dsl.build(schedule, {"name": kernel_name, "tensor_list": arguments, "bool_storage_as_1bit": False})
         return
     pattern = "elewise" if all(port.shape is Shape.SAME for port, _ in sized) else "broadcast"
@@ -92,10 +92,15 @@ def _schedule(call: Call, shapes: Sequence[Any]) -> tuple[Any, list[Any]]:
     return schedule, arguments + results
 
 
-def _classic_shapes(inputs: Sequence[tuple[Port, dict[str, Any]]]) -> list[list[int]]:
+def _classic_shapes(operator: Operator, inputs: Sequence[tuple[Port, dict[str, Any]]]) -> list[list[int]]:
     """The inputs' shapes with as few dimensions as the operator allows."""
     rules = [port.shape for port, _ in inputs]
     shapes = [list(description["shape"]) for _, description in inputs]
+    if any(port.shape is Shape.BITS for port in operator.outputs):
+        # The scheduler pairs a mask with its values only while it leaves the last axis whole, so that axis is short.
+        count = element_count(shapes[0])
+        width = 8 if count % 16 else 16
+        return [[count // width, width]] * len(shapes)
     if Shape.CHANNELS in rules:
         return [[element_count(shape[:-1]), shape[-1]] for shape in shapes]
     if Shape.BROADCAST in rules and any(shape != shapes[0] for shape in shapes):

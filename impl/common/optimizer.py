@@ -44,7 +44,7 @@ def all_floats(ascend310: bool = False) -> Dtypes:
 
 def rounding(float32: float) -> Bound:
     """The bound of an update: its sums can cancel, and 16-bit results are rounded once."""
-    return Bound(float32=float32, half=0.7, cancels=True)
+    return Bound(float32=float32, half=0.51, cancels=True)
 
 
 def optimizer(

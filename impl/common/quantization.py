@@ -29,6 +29,8 @@ class Grid(NamedTuple):
     inverse_scale: Any
     #: How many levels lie below 0.
     zero_point: Any
+    #: One fewer than the number of levels.
+    steps: int
 
 
 def nudged_grid(
@@ -42,13 +44,14 @@ def nudged_grid(
 ) -> Grid:
     """The grid over [low, high], shifted until 0 is one of its levels."""
     first, last = int(narrow_range), 2**num_bits - 1
-    width, steps = high - low, low.matching(last - first)
-    scale = divide(width, steps)
+    steps, width = last - first, high - low
+    divisions = width.matching(steps)
+    scale = divide(width, divisions)
     divisor = maximum(scale, _TINY)
     zero = clamp(first - divide(low, divisor), first, last)
     zero = floor(zero * 2) - floor(zero)  # halves go up; adding 0.5 would also carry the number just below a half
-    inverse_scale = divide(steps, maximum(width, (last - first) * _TINY))
-    return Grid((first - zero) * scale, (last - zero) * scale, scale, divisor, inverse_scale, zero - first)
+    inverse_scale = divide(divisions, maximum(width, steps * _TINY))
+    return Grid((first - zero) * scale, (last - zero) * scale, scale, divisor, inverse_scale, zero - first, steps)
 
 
 class _Single(float):
@@ -75,13 +78,15 @@ def fixed_grid(*, min: float, max: float, **attrs: Any) -> Grid:
     host = _HostUnit()
     low, high = (Vec(host.constant(limit), Size.SCALAR, host) for limit in (min, max))
     grid = nudged_grid(low, high, divide=operator.truediv, floor=lambda x: x.apply("vfloor"), **attrs)
-    return Grid(*(float(field.tensor) for field in grid))
+    return Grid._make(float(field.tensor) if isinstance(field, Vec) else field for field in grid)
 
 
 def quantize(x: Vec, grid: Grid, *, by_division: bool = False) -> Vec:
     """The nearest level. Dividing by the scale and multiplying by its inverse differ near a tie."""
-    offset = clamp(x, grid.low, grid.high) - grid.low
-    level = divide(offset, grid.divisor) if by_division else offset * grid.inverse_scale
+    if by_division:
+        level = divide(clamp(x, grid.low, grid.high) - grid.low, grid.divisor)
+    else:  # clamping here picks the same level, and its limits are constants
+        level = clamp((x - grid.low) * grid.inverse_scale, 0, grid.steps)
     return floor((level - grid.zero_point) + 0.5) * grid.scale
 
 
@@ -131,7 +136,7 @@ def fake_quant(
         offered("float32", ascend310=not gradient),
         compute,
         attrs=_GRID_ATTRS if limits else _RANGE_ATTRS + _GRID_ATTRS,
-        error=Bound(float32=16, cancels=True) if reduces else Bound(float32=0),
+        error=Bound(float32=4, cancels=True) if reduces else Bound(float32=0),
         check=_check,
         reduces=reduces,
     )
