@@ -9,7 +9,9 @@ from .common import guarded
 
 #: Command -> "module.function" in this package, in the order of --help. The function's docstring is its help.
 COMMANDS: dict[str, str] = {
+    "list": "listing.list_operators",
     "verify": "verify.verify",
+    "cost": "cost.cost",
     "accuracy": "accuracy.accuracy",
     "msopst": "verify.msopst",
     "generate": "vendor.generate",

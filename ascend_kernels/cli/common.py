@@ -77,17 +77,19 @@ def _plain(value: Any) -> Any:
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], right: Iterable[str] = ()) -> None:
     """One line a row, never wrapped or cut. `right` names the right-aligned columns; a cell may be a rich Text."""
-    from rich import box
     from rich.console import Console
-    from rich.table import Table
     from rich.text import Text
 
-    table, right = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True), set(right)
-    for header in headers:
-        table.add_column(Text(header), justify="right" if header in right else "left")
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else Text(str(cell)) for cell in row))
-    Console(width=10_000).print(table)
+    lines = [[Text(header, "bold") for header in headers]]
+    lines += [[cell if isinstance(cell, Text) else Text(str(cell)) for cell in row] for row in rows]
+    widths = [max(line[number].cell_len for line in lines if number < len(line)) for number in range(len(headers))]
+    console, right = Console(soft_wrap=True), set(right)
+    for line in lines:
+        for cell, header, width in zip(line, headers, widths, strict=False):
+            cell.align("right" if header in right else "left", width)
+        text = Text("  ").join(line)
+        text.rstrip()
+        console.print(text)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,85 @@
+"""`ascend-kernels cost`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from .common import DEFAULT_SOC_NAME, Dtype, Json, OperatorNames, Plot, SocName, print_json, print_table
+
+if TYPE_CHECKING:
+    from ..costs import Comparison
+    from ..sim.cost import Cost
+
+_NUMBERS = ("cycles", "peak", "bytes", "floor", "us", "CANN cycles", "CANN peak", "CANN bytes", "CANN us", "speed-up")
+
+
+def cost(
+    names: OperatorNames = None,
+    soc: SocName = DEFAULT_SOC_NAME,
+    dtype: Dtype = None,
+    elements: Annotated[
+        int, typer.Option("--elements", min=1, max=2**31 - 1, metavar="N", help="The size that times are for.")
+    ] = 2**24,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    """Print each kernel's modelled cycles, bytes and time beside those of CANN's built-in."""
+    from .. import costs, plots
+    from ..sim.soc import DEFAULT_SOC, find_soc
+    from . import selection
+
+    chip = find_soc(soc)
+    operators, dtype = selection.operators(names, [chip], dtype)
+    if plot:
+        plots.check_writable(plot)
+    rows = [
+        row for operator in operators if names or operator.has_kernel for row in costs.compare(operator, chip, dtype)
+    ]
+    means = costs.geometric_means(rows)
+    source = "modelled" if chip.family == DEFAULT_SOC.family else "modelled, and extrapolated from the 910B's timings"
+    if plot:
+        plots.cost(plot, f"Vector cycles for each 64 elements on {chip.name} ({source})", rows)
+    if as_json:
+        results = [_record(row, elements) for row in rows]
+        print_json({"soc": chip.name, "source": source, "elements": elements, "results": results, "means": means})
+        return
+    print_table(("operator", "dtype", *_NUMBERS), [_line(row, elements) for row in rows], right=_NUMBERS)
+    print(f"\n{chip.name}: every figure is {source}.")
+    print(f"Cycles and the memory floor are for 64 elements, bytes for one, and times for {elements:,}.")
+    if means and means["cases"] > 1:
+        print("Geometric means against CANN 8.1, with peak cycles in brackets:")
+        if means["speedup"]:
+            speedup = "{measured:.2f}x ({peak:.2f}x)".format(**means["speedup"])
+            print(f"  {speedup} faster in the {means['vector_bound_cases']} cases where the built-in is vector-bound")
+        fewer = "{measured:.2f}x ({peak:.2f}x)".format(**means["fewer_cycles"])
+        print(f"  {fewer} fewer cycles in all {means['cases']} cases")
+
+
+def _figures(cost: Cost, elements: int) -> dict[str, Any]:
+    return {
+        "cycles": cost.cycles(),
+        "peak_cycles": cost.cycles("peak"),
+        "bytes": cost.gm_bytes,
+        "memory_floor": cost.memory_floor,
+        "bound": cost.bound,
+        "time_us": cost.time_us(elements),
+        "vector_us": cost.vector_us(elements),
+        "instructions": dict(cost.vector),
+    }
+
+
+def _record(row: Comparison, elements: int) -> dict[str, Any]:
+    name = {"op": row.operator.entry, "dtype": row.dtype, "kernel": "TIK" if row.operator.program else "DSL"}
+    builtin = _figures(row.builtin, elements) if row.builtin else None
+    return name | _figures(row.ours, elements) | {"builtin": builtin, "speedup": row.speedup()}
+
+
+def _line(row: Comparison, elements: int) -> list[str]:
+    ours, theirs = row.ours, row.builtin
+    figures = [ours.cycles(), ours.cycles("peak"), ours.gm_bytes, ours.memory_floor, ours.time_us(elements)]
+    if theirs:
+        figures += [theirs.cycles(), theirs.cycles("peak"), theirs.gm_bytes, theirs.time_us(elements)]
+    speedup = [f"{row.speedup():.2f}x"] if theirs else []
+    return [row.operator.entry, row.dtype, *(f"{figure:.1f}" for figure in figures), *speedup]

@@ -1,0 +1,30 @@
+"""`ascend-kernels list`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from .common import Dtype, Json, OperatorNames, print_json, print_table
+
+
+def list_operators(
+    names: OperatorNames = None,
+    soc: Annotated[str | None, typer.Option("--soc", metavar="SOC", help="Only what this SoC offers.")] = None,
+    dtype: Dtype = None,
+    as_json: Json = False,
+) -> None:
+    """List the operators, with their dtypes and SoCs."""
+    from .. import catalog, reference
+    from ..sim.soc import SOCS, find_soc
+    from . import selection
+
+    socs = SOCS if soc is None or soc.strip().lower() == "all" else (find_soc(soc),)
+    chosen, _ = selection.operators(names, socs, dtype)
+    operators = [operator for operator in chosen if names or operator.entry in catalog.OPERATORS]
+    if as_json:
+        print_json([reference.record(operator, socs) for operator in operators])
+    else:
+        rows = [(op.entry, op.type, reference.dtypes(op, socs)) for op in operators]
+        print_table(("operator", "GE type", "dtypes"), rows)
