@@ -17,7 +17,7 @@ def apply_ada_max_d_compute(
     var' = var - lr/(1 - beta1_power) * m' / (v' + epsilon)
     """
     m, v = average(m, beta1, grad), maximum(beta2 * v, abs(grad))
-    return var + lr / (beta1_power - 1) * m / (v + epsilon), m, v
+    return var - lr / (1 - beta1_power) * m / (v + epsilon), m, v
 
 
 INPUTS = (VAR, state("m"), squares("v"), BETA1_POWER, LR, BETA1, BETA2, EPSILON, GRAD)

@@ -114,6 +114,10 @@ def test_centered_rms_prop_adds_epsilon_after_the_subtraction(module):
     assert_array_equal(var, [-(2.0**20), NAN])
 
 
+def test_ada_max_steps_against_the_average_when_the_rate_is_infinite(module):
+    assert module.apply_ada_max(f32(0), f32(1), f32(1), 1, 0.1, 0.9, 0.9, 1e-8, f32(1)) == -INF
+
+
 def test_a_square_that_overflows_alone_does_not_reach_the_average(soc):
     inputs = (f32(1), f32(0), f32(0), 0.9, 0.999, 0.1, 0.9, 0.999, 1e-8, f32(1e20))
     want = golden.apply_adam_d(*inputs)
