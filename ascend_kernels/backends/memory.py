@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -20,15 +21,26 @@ MOST_IDLE_BYTES = 1 << 28
 _CACHE_LINE = 64
 #: Idle blocks by address, oldest first. Single dict operations are atomic, and a finaliser could not take a lock.
 _idle: dict[int, Array] = {}
+#: A caller that has memory for the results already lists it here, in their order. Large results take it from the list.
+destinations: ContextVar[list[Array] | None] = ContextVar("destinations", default=None)
 
 
 def allocator(shape: tuple[int, ...], dtype: Any, order: Any = "C") -> Callable[[], Array]:
     """A function that returns a new array with unspecified contents."""
     dtype = np.dtype(dtype)
     size = math.prod(shape) * dtype.itemsize
-    if not _SMALLEST_REUSED <= size <= MOST_IDLE_BYTES - _CACHE_LINE:
+    if size < _SMALLEST_REUSED:
         return functools.partial(np.empty, shape, dtype, *([order] if order != "C" else []))
-    return lambda: np.ndarray(shape, dtype, np.asarray(_Lease(size)), order=order)
+
+    def allocate() -> Array:
+        offered = destinations.get()
+        if offered and (offered[0].shape, offered[0].dtype, "C") == (shape, dtype, order):
+            return offered.pop(0)
+        if size > MOST_IDLE_BYTES - _CACHE_LINE:
+            return np.empty(shape, dtype, order)
+        return np.ndarray(shape, dtype, np.asarray(_Lease(size)), order=order)
+
+    return allocate
 
 
 class _Lease:

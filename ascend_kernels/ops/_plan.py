@@ -14,6 +14,7 @@ from ..backends import embedded
 from ..backends.describe import build_kernel
 from ..backends.embedded import Runner
 from ..backends.memory import Array
+from ..backends.numbers import number_converter
 from ..backends.target import Target
 from ..impl.common.call import Call, Spec, each_tensor, resolve
 from ..impl.common.declaration import Attr, Operator, Port, Shape
@@ -53,7 +54,7 @@ def _fixed_plan(operator: Operator, target: Target, inputs: Sequence[Any], attri
     ports, given = zip(*each_tensor(operator.inputs, inputs), strict=True)
     present = [number for number, value in enumerate(inputs) if value is not None]
     converters = [
-        (position, _guards.number_converter(operator, port, str(call.inputs[port.name].dtype), value))
+        (position, number_converter(operator, port, str(call.inputs[port.name].dtype), value))
         if isinstance(value, int | float)
         else (position, np.asarray)
         for position, (port, value) in enumerate(zip(ports, given, strict=True))
