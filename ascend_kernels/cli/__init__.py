@@ -14,6 +14,7 @@ COMMANDS: dict[str, str] = {
     "cost": "cost.cost",
     "accuracy": "accuracy.accuracy",
     "msopst": "verify.msopst",
+    "check": "check.check",
     "generate": "vendor.generate",
     "package": "vendor.package",
     "install": "vendor.install",
@@ -50,4 +51,5 @@ def _main(
 
 for _name, _path in COMMANDS.items():
     _module, _function = _path.split(".")
-    app.command(_name)(guarded(getattr(importlib.import_module(f"{__name__}.{_module}"), _function)))
+    _command = getattr(importlib.import_module(f"{__name__}.{_module}"), _function)
+    app.command(_name, context_settings=vars(_command).get("context_settings"))(guarded(_command))

@@ -54,6 +54,8 @@ class Soc:
     unified_functions: Table = field(repr=False)
     #: Conversions between integers that the unified scheduler composes from other instructions.
     unified_conversions: tuple[str, ...] = field(repr=False)
+    #: TIK call -> its dtypes, or None if the chip lacks it; for the calls where `intrinsics` is not the answer.
+    tik_functions: Mapping[str, tuple[str, ...] | None] = field(repr=False)
     l0a_size: int = 64 * _KIB
     l0b_size: int = 64 * _KIB
 
@@ -77,7 +79,8 @@ def _soc(name: str, family: str, saturates: bool, cores: tuple[int, int], rates:
     )
     ub, l1, l0c, l2 = (size * _KIB for size in kib)
     tables = intrinsics, classic, classic | unified, tuple(_TABLES[name]["unified_conversions"].split())
-    return Soc(name, family, saturates, *cores, *rates, ub, l1, l0c, l2, *tables)
+    tik = {key: None if row is None else tuple(row.split()) for key, row in _TABLES[name]["tik_functions"].items()}
+    return Soc(name, family, saturates, *cores, *rates, ub, l1, l0c, l2, *tables, tik)
 
 
 # The bandwidths of 910A, 310P3 and 310B1 are cores x clock x the bytes per cycle of CANN's platform files.

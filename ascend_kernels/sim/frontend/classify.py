@@ -93,11 +93,15 @@ def _reduce_case(ins: Sequence[Description], options: dict[str, Any]) -> list[De
     axes = [axis["value"]] if isinstance(axis["value"], int) else list(axis["value"])
     if not all(-rank <= index < rank for index in axes):
         raise Refusal(f"the axes {axes} do not exist at rank {rank}")
-    axes = sorted({index % rank for index in axes}) or list(range(rank))
+    axes = sorted({index % rank for index in axes})
+    if options.get("reduce_axes_type") == "all" or (not axes and options.get("noop_with_empty_axes") is False):
+        axes = list(range(rank))
+    # With nothing to reduce, CANN reduces over a new axis of size 1.
+    added, axes = ([], axes) if axes else ([1], [0])
     return [
         {**_description([len(axes)], "reduce"), "value": axes, "rel_pos_to_reduce": role}
         if role == "axis"
-        else {**_description(_shape(description), "reduce"), "rel_pos_to_reduce": role}
+        else {**_description(added + _shape(description), "reduce"), "rel_pos_to_reduce": role}
         for description, role in zip(ins, roles, strict=True)
     ]
 

@@ -46,6 +46,12 @@ def _add_compile_info(key: str, value: Any) -> None:
     current().compile_info[key] = value
 
 
+def _operator_context() -> Namespace:
+    notes = current().additions
+    members = {"get_mode": platform.get_context().get_op_mode, "add": notes.__setitem__, "get": notes.get}
+    return Namespace("OperatorContext", members)
+
+
 _DSL = _public(arithmetic, composites, casts, select, reductions, classify, schedule)
 _FUSION_MANAGER = Namespace("fusion_manager", {"register": lambda name: register.register_op_compute(name, "static")})
 _PLATFORM = platform.CONSTANTS | _public(platform)
@@ -60,7 +66,7 @@ _OPERATION = {
     "in_record": lambda: False,
     "get_op_mode": lambda: platform.get_context().get_op_mode(),
     "get_op_context": platform.get_context,
-    "get_context": lambda: Namespace("OperatorContext", {"get_mode": platform.get_context().get_op_mode}),
+    "get_context": _operator_context,
     "get_compile_info": lambda: current().compile_info,
     "add_compile_info": _add_compile_info,
     "compute": classify.compute,
@@ -72,7 +78,7 @@ _MEMBERS: dict[str, dict[str, Any]] = {
     "tbe.dsl.base": _OPERATION,
     "tbe.tvm": _TVM,
     "tbe.common.": _PLATFORM,
-    "tbe.common.register": _public(register),
+    "tbe.common.register": _public(register) | {"set_fusion_buildcfg": _ignore},
     "tbe.common.utils": _CHECKS,
     "tbe.common.utils.errormgr": _ERRORS,
     "tbe.common.utils.log": dict.fromkeys(("debug", "info", "warn", "error", "event"), _ignore),

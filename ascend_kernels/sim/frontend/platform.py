@@ -66,11 +66,14 @@ def intrinsic_check_support(intrinsic: str, dtype: str = "") -> bool:
 def api_check_support(intrinsic: str, dtype: str = "") -> bool:
     if not isinstance(intrinsic, str) or not isinstance(dtype, str):
         raise Refusal(f"api_check_support takes two strings, not {intrinsic!r} and {dtype!r}")
-    name = intrinsic.rpartition(".")[2]
+    session, name, offered = current(), intrinsic.rpartition(".")[2], None
+    if intrinsic.startswith("tik.h_"):
+        raise NotModelled(f"api_check_support({intrinsic!r}) is not modelled")
     if intrinsic.startswith("tik."):
-        return current().soc.has(name.replace("vec_", "v"), dtype)
-    offered = current().functions.get(_RENAMED.get(name, name))
-    return intrinsic.startswith(("tbe.dsl.", "te.lang.cce.")) and offered is not None and dtype in ("", *offered)
+        offered = session.soc.tik_functions.get(name, session.soc.intrinsics.get(name.replace("vec_", "v")))
+    elif intrinsic.startswith(("tbe.dsl.", "te.lang.cce.")):
+        offered = session.functions.get(_RENAMED.get(name, name))
+    return offered is not None and dtype in ("", *offered)
 
 
 class OpContext:

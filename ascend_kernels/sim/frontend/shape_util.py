@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..session import Refusal
-from .classify import aligned_shapes, fused_shapes
+from .classify import fused_shapes
 from .expr import Expr, binary, plain, same
 
 
@@ -46,7 +46,8 @@ def produce_shapes(shape1: Any, shape2: Any) -> tuple[list[Any], ...]:
 
 
 def refine_shapes_for_broadcast(shape1: Any, shape2: Any) -> tuple[list[int], ...]:
-    return tuple(fused_shapes(aligned_shapes([shape_to_list(shape1), shape_to_list(shape2)])))
+    *shapes, _ = unify_broadcast_shapes([shape1, shape2])
+    return tuple(shapes if any(isinstance(dim, Expr) for shape in shapes for dim in shape) else fused_shapes(shapes))
 
 
 def scalar2tensor_one(shape: Any) -> Any:
@@ -85,6 +86,16 @@ def refine_shape_axes(shape: Sequence[int], axes: Any) -> tuple[Any, Any]:
     longer = [index for index, dim in enumerate(shape) if dim != 1]
     runs = [list(run) for _, run in itertools.groupby(longer, key=axes.__contains__)]
     return [math.prod(shape[index] for index in run) for run in runs] or [1], [run[0] for run in runs if run[0] in axes]
+
+
+def simplify_axis_shape(shape: Sequence[int], axis: Sequence[int]) -> tuple[list[int], list[int]]:
+    """Merge neighbours that are both reduced or both kept. With no axis, CANN keeps the first dimension alone."""
+    if not axis:
+        return [shape[0]], [0]
+    axes = wrap_axes_to_positive(axis, len(shape))
+    runs = [list(run) for _, run in itertools.groupby(range(len(shape)), key=axes.__contains__)]
+    merged = [math.prod(shape[index] for index in run) for run in runs]
+    return merged, [number for number, run in enumerate(runs) if run[0] in axes]
 
 
 def shape_refine(shape: Sequence[int], reduce_axis: Any = None, keep_dims: bool = True) -> Any:

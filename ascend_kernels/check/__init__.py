@@ -1,0 +1,1 @@
+"""The parts of `ascend-kernels check` and of `ascend_kernels.testing`."""

@@ -1,0 +1,127 @@
+"""An entry function's arguments as authors type them: float32:64,256 is a tensor, and anything else a literal."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import copy
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ..names import choose
+from ..sim.frontend.para_check import FORMATS
+from ..sim.graph import BITS, Stage
+
+_DTYPES = {dtype: dtype for dtype in BITS if dtype != "uint1"}
+_TENSOR_TEXT = re.compile(r"\s*\[?\s*([A-Za-z]\w*)\s*:(.*)", re.DOTALL)
+_STORED_AS = {"bool": "int8"}
+_MAX_ELEMENTS = 2**31 - 1
+
+
+class Spec(NamedTuple):
+    """A tensor argument."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    format: str = "ND"
+
+    @classmethod
+    def of_stage(cls, stage: Stage) -> Spec:
+        return cls("uint8", (-(-stage.size // 8),)) if stage.dtype == "uint1" else cls(stage.dtype, stage.shape)
+
+    @classmethod
+    def of_bytes(cls, dtype: str, size: int) -> Spec:
+        return cls(dtype, (size * 8 // BITS[dtype],))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def holds(self, dtype: str, size: int) -> bool:
+        """CANN hands a bool tensor over as int8, and a mask as bytes."""
+        dtype, size = ("uint8", -(-size // 8)) if dtype == "uint1" else (dtype, size)
+        return _STORED_AS.get(dtype, dtype) == _STORED_AS.get(self.dtype, self.dtype) and size == self.size
+
+    def __str__(self) -> str:
+        return f"{self.dtype}:{','.join(map(str, self.shape))}"
+
+
+def is_tensor_text(value: Any) -> bool:
+    """Also where the dtype or the shape is mistyped, so that the slip is named and not passed on as a string."""
+    match = _TENSOR_TEXT.fullmatch(value) if isinstance(value, str) else None
+    return match is not None and (match[1].lower() in _DTYPES or bool(re.fullmatch(r"[\d\s,]+", match[2])))
+
+
+def parse_tensors(text: str) -> Spec | list[Spec]:
+    """DTYPE:SHAPE[:FORMAT]. Several joined by + are a list, and so is one in square brackets."""
+    text = text.strip()
+    listed = text.startswith("[") and text.endswith("]")
+    specs = [_parse_tensor(part) for part in (text[1:-1] if listed else text).split("+")]
+    return specs if listed or len(specs) > 1 else specs[0]
+
+
+def _parse_tensor(text: str) -> Spec:
+    dtype, shape, layout, *rest = [*text.split(":"), "ND", "ND"][: max(3, text.count(":") + 1)]
+    dims = [dim.strip() for dim in shape.strip().strip("()[]").strip().removesuffix(",").split(",")]
+    dims = [] if dims == [""] else dims
+    if rest or not all(dim.isdecimal() for dim in dims):
+        raise ValueError(
+            f"{text!r} is not a tensor such as float32:64,256; its dimensions are whole numbers, in dynamic mode too"
+        )
+    layout = choose("format", layout, dict(zip(FORMATS, FORMATS, strict=True)))
+    spec = Spec(choose("dtype", dtype, _DTYPES), tuple(map(int, dims)), layout)
+    if spec.size > _MAX_ELEMENTS:
+        raise ValueError(f"{spec} has {spec.size} elements; the limit is {_MAX_ELEMENTS}")
+    return spec
+
+
+def parse_command_line(words: Sequence[str]) -> tuple[list[Any], dict[str, Any]]:
+    """The positional arguments, and those written NAME=VALUE."""
+    args, attrs = [], {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        if re.match(r"--[A-Za-z]", word):
+            raise ValueError(f"no such option: {name}")
+        if equals and name.strip().isidentifier():
+            attrs[name.strip()] = _parse_word(value)
+        else:
+            args.append(_parse_word(word))
+    return args, attrs
+
+
+def _parse_word(word: str) -> Any:
+    if is_tensor_text(word):
+        return parse_tensors(word)
+    word = word.strip()
+    if word.lower() in ("true", "false"):
+        return word.lower() == "true"
+    for parse in (ast.literal_eval, float):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return parse(word)
+    return word
+
+
+def each_spec(values: Iterable[Any]) -> Iterator[Spec]:
+    for value in values:
+        if isinstance(value, Spec):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from each_spec(value)
+
+
+def described(value: Any, dynamic: bool) -> Any:
+    """An argument as CANN passes it. In dynamic mode every dimension is unknown, but for those of a single element."""
+    if not isinstance(value, Spec):
+        return [described(item, dynamic) for item in value] if any(each_spec([value])) else copy.deepcopy(value)
+    unknown = dynamic and value.size != 1
+    shape = (-1,) * len(value.shape) if unknown else value.shape or (1,)
+    return {
+        "shape": shape,
+        "ori_shape": shape if value.shape else (),
+        "range": [(1, None) if unknown else (size, size) for size in shape],
+        "format": value.format,
+        "ori_format": value.format,
+        "dtype": value.dtype,
+    }
