@@ -58,17 +58,34 @@ class BuildError(RuntimeError):
 
 
 def build(
-    file: str | Path, entry: str, /, *args: Any, soc: str = DEFAULT_SOC.name, mode: str = "classic", **attrs: Any
+    file: str | Path,
+    entry: str,
+    /,
+    *args: Any,
+    soc: str = DEFAULT_SOC.name,
+    mode: str = "classic",
+    in_place: Sequence[str] = (),
+    **attrs: Any,
 ) -> Kernel:
-    """Call the function `entry` of `file` as CANN would. A tensor is written "float32:64,256". Raises BuildError."""
-    return Kernel(file, entry, args, attrs, soc, mode)
+    """Call the function `entry` of `file` as CANN would. A tensor is written "float32:64,256". Raises BuildError.
+
+    `in_place` names the inputs whose memory the first outputs share. A TIK kernel that updates only some rows needs it.
+    """
+    return Kernel(file, entry, args, attrs, soc, mode, in_place)
 
 
 class Kernel:
     """An operator, built for one SoC, one mode and one set of arguments."""
 
     def __init__(
-        self, file: str | Path, entry: str, args: Sequence[Any], attrs: Mapping[str, Any], soc: str, mode: str
+        self,
+        file: str | Path,
+        entry: str,
+        args: Sequence[Any],
+        attrs: Mapping[str, Any],
+        soc: str,
+        mode: str,
+        in_place: Sequence[str] = (),
     ) -> None:
         self.soc, source = find_soc(soc), SourceFile(file)
         args, attrs = list(map(_parsed, args)), {name: _parsed(value) for name, value in attrs.items()}
@@ -84,6 +101,23 @@ class Kernel:
             self._graph = _blaming(source, self._bind) if isinstance(self._built, DslKernel) else None
             #: Silent casts, bare estimates, and outputs that are not as declared.
             self.warnings = list(dict.fromkeys(self._remarks(source)))
+        self._shared = self._sharing([in_place] if isinstance(in_place, str) else in_place)
+
+    def _sharing(self, names: Sequence[str]) -> dict[int, int]:
+        """An output's position among the kernel's arguments -> that of the input whose memory it is."""
+        owners = [name for name, value in self.arguments.items() for _ in each_spec([value])][: len(self.inputs)]
+        positions = [choose("input", name, {owner: owners.index(owner) for owner in owners}) for name in names]
+        if [self.inputs[position] for position in positions] != self.outputs[: len(names)]:
+            raise ValueError(f"in place, {', '.join(names)} must be like the first outputs, in dtype and shape")
+        return dict(enumerate(positions, len(self.inputs)))
+
+    def _with_outputs(self, arrays: list[Any]) -> list[Any]:
+        import numpy as np
+
+        outputs = enumerate(self.outputs, len(arrays))
+        return arrays + [
+            arrays[self._shared[n]] if n in self._shared else np.zeros(spec.shape, spec.dtype) for n, spec in outputs
+        ]
 
     def _bind(self) -> Any:
         shapes = [spec.shape for spec in self._specs[: len(self._built.inputs)]]
@@ -122,12 +156,15 @@ class Kernel:
         """Modelled instructions, cycles, bytes and time. A TIK kernel is run once, on zeros, to count them."""
         if self._graph:
             return cost.measure(self._graph, self.soc)
-        raise NotImplementedError
+        import numpy as np
+
+        from .sim.tiled.cost import measure
+
+        arrays = self._with_outputs([np.zeros(spec.shape, spec.dtype) for spec in self.inputs])
+        return measure(self._built, arrays, self._shared, max(array.size for array in arrays))
 
     def run(self, *inputs: Any) -> Any:
         """The outputs, for an array or a number for each input: one array, or a tuple of several."""
-        import numpy as np
-
         from .check.comparison import checked_inputs
         from .sim import native
         from .sim.numerics import Numerics
@@ -137,8 +174,9 @@ class Kernel:
         if self._graph:
             results = native.run(self._graph, arrays, numerics)
         else:
-            results = [np.zeros(spec.shape, spec.dtype) for spec in self.outputs]
-            Executable(self._built, numerics, checks=True).run([*arrays, *results])
+            arrays = self._with_outputs(arrays)
+            Executable(self._built, numerics, checks=True, shared=self._shared).run(arrays)
+            results = arrays[len(self.inputs) :]
         results = [got.view(spec.dtype).reshape(spec.shape) for got, spec in zip(results, self.outputs, strict=True)]
         return results[0] if len(results) == 1 else tuple(results)
 

@@ -28,6 +28,9 @@ def check(
         str | None, typer.Option("--range", metavar="LOW,HIGH", help="Where inputs are drawn from. By default -8,8.")
     ] = None,
     max_ulp: Annotated[float | None, typer.Option(metavar="ULP", help="Fail if the error is larger.")] = None,
+    in_place: Annotated[
+        str, typer.Option(metavar="NAME,...", help="The inputs whose memory the first outputs of a TIK kernel share.")
+    ] = "",
     as_json: Json = False,
 ) -> None:
     """Build any TBE operator in the simulator; report its cost and, with a golden, its error."""
@@ -52,7 +55,7 @@ def check(
     with contextlib.redirect_stdout(sys.stderr):
         reference = testing.load_function(*_split_golden(golden)) if golden is not None else None
         try:
-            kernel = testing.Kernel(file, entry, args, attrs, soc, mode)
+            kernel = testing.Kernel(file, entry, args, attrs, soc, mode, in_place.replace(",", " ").split())
             report |= {"builds": True, **_figures(kernel), "warnings": [one._asdict() for one in kernel.warnings]}
         except testing.BuildError as error:
             others = [other.name for other in SOCS if other.name != soc and builds(other.name)]

@@ -101,7 +101,10 @@ def _log_above_one(x: Tensor) -> Tensor:
     middle = _Condition(t, "ge", 1 / 3)
     t = middle.choose(vmuls(vadds(t, -1 / 3), 3 / 4), t)
     series = _log1p_series(t)
+    # The unified modes compare the argument after it has been reduced, and so miss this correction.
     result = middle.choose(vadds(series, math.log(4 / 3)), series, or_compare=t)
+    if current().unified:
+        result.remark = f"in {current().mode} mode CANN's high-precision vlog is off by ln(4/3) between 4/3 and 5/3"
     result = upper.choose(vadds(series, math.log(5 / 3)), result)
     result = _Condition(x, "ge", 2).choose(vlog(x), result)
     return _Condition(x, "ge", 2**15).choose(vadds(vlog(vmuls(x, 2 / 5)), math.log(5 / 2)), result)

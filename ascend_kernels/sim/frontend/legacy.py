@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..session import current
+from ..session import Refusal, current
 from . import arithmetic, casts, composites, reductions, schedule, select
 from .casts import cast_to_fit
 from .composites import FAST, PRECISE
 from .expr import plain
-from .tensor import Tensor, exact_scalar, require_tensor
+from .tensor import Tensor, exact_scalar, require_one_dtype, require_tensor
 
 #: The instruction whose dtypes count, on a chip that has none of the function's own name.
 _SUBSTITUTES = {"vdiv": "vrec", "vsqrt": "vrsqrt", "vlog": "vln", "vmaxs": "vmax", "vmins": "vmin"}
+#: All that the functions which never moved to `tbe.dsl` know.
+_EARLY_DTYPES = ("float16", "float32", "int8", "uint8", "int32")
 
 
 def _fitted(name: str, *tensors: Any) -> Any:
@@ -58,7 +60,7 @@ def _ternary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         tensors = tensor_0, tensor_1, tensor_2
         fitted = _fitted(function.__name__, *tensors)
         if not current().unified:
-            arithmetic.require_one_dtype(function.__name__, *tensors)
+            require_one_dtype(function.__name__, *tensors)
         return function(*fitted)
 
     return wrapper
@@ -104,10 +106,22 @@ def _vlrelu(raw_tensor: Tensor, alpha: Any = 0) -> Tensor:
     return composites.vlrelu(raw_tensor, alpha)
 
 
+def _require_early_dtype(function: str, tensor: Tensor) -> None:
+    require_tensor(function, tensor)
+    if tensor.dtype not in _EARLY_DTYPES:
+        raise Refusal(f"te.lang.cce.{function} does not take {tensor.dtype}, only {', '.join(_EARLY_DTYPES)}")
+
+
+def _tuple_sum(input_tensor_list: Any, axis: Any, keepdims: bool = False) -> tuple[Tensor, ...]:
+    for tensor in input_tensor_list:
+        _require_early_dtype("tuple_sum", tensor)
+    return reductions.tuple_sum(input_tensor_list, axis, keepdims)
+
+
 def _cast_to_round(data: Tensor, dtype: str) -> Tensor:
-    require_tensor("cast_to_round", data)
+    _require_early_dtype("cast_to_round", data)
     if dtype.lower() != "int32":
-        raise casts.Refusal(f"cast_to_round gives int32 only, not {dtype}")
+        raise Refusal(f"cast_to_round gives int32 only, not {dtype}")
     rounds = current().soc.converts(data.dtype, "int32", "away")
     return casts.round_half_up(data) if rounds else composites.cast_to(data, "int32")
 
@@ -137,9 +151,7 @@ FUNCTIONS: dict[str, Any] = {
     "broadcast": lambda var, shape, output_dtype=None: arithmetic.broadcast(var, shape, output_dtype),
     "sum": _total(reductions.reduce_sum),
     "reduce_prod": _total(reductions.reduce_prod),
-    "tuple_sum": lambda input_tensor_list, axis, keepdims=False: reductions.tuple_sum(
-        input_tensor_list, axis, keepdims
-    ),
+    "tuple_sum": _tuple_sum,
     "auto_schedule": schedule.auto_schedule,
     "cce_build_code": schedule.build,
     "build": schedule.build,

@@ -52,10 +52,12 @@ def tag_scope(tag: str) -> AbstractContextManager[None]:
 def compute(
     shape: Any, fcompute: Callable[..., Any], name: str = "compute", tag: str = "", attrs: Any = None
 ) -> Tensor:
+    if tag and current().tag:
+        raise Refusal("a tvm.compute inside a tag_scope cannot have a tag of its own")
     dims, tag = as_dims(shape), tag or current().tag
     axes = [Var(f"i{index}") for index in range(len(dims))]
     body = convert(fcompute(*axes))
-    result = _Body(dims, axes).stage(tag.partition("|")[0], body) if isinstance(body, Expr) else None
+    result = _Body(dims, axes).stage(tag, body) if isinstance(body, Expr) else None
     if result is None:
         what = f"the tag {tag!r}" if tag else "no tag"
         raise NotModelled(f"a tvm.compute with {what} and the body {body} is not modelled")
@@ -81,14 +83,15 @@ class _Body:
         found = [value if isinstance(value, ConstExpr) else self.whole(value) for value in values]
         return None if any(operand is None for operand in found) else found
 
-    def stage(self, tag: str, body: Expr) -> Tensor | None:
+    def stage(self, full_tag: str, body: Expr) -> Tensor | None:
+        tag = full_tag.partition("|")[0]
         if tag == "broadcast" and isinstance(body, ConstExpr):
             return arithmetic.broadcast(body, self.dims)
         if tag in _ROUNDINGS:
             source = self.whole(body.args[0] if body.kind == "cast" else body)
             return source and conversion(source, body.dtype, _ROUNDINGS[tag])
         if tag.startswith(("elewise_binary_vcmpv_", select.CLASSIC_COMPARE)):
-            return self.comparison(tag, body)
+            return self.comparison(full_tag, body)
         if tag.endswith("elewise_multiple_sel") and body.kind == "select":
             operands = self.operands(body.args)
             return select.select(*operands) if operands and isinstance(operands[0], Tensor) else None
@@ -96,7 +99,7 @@ class _Body:
 
     def comparison(self, tag: str, body: Expr) -> Tensor | None:
         test = body.args[0] if body.kind == "cast" and body.dtype == "uint1" else body
-        agrees = test.kind in COMPARISONS and tag.endswith((test.kind, "_cmp"))
+        agrees = test.kind in COMPARISONS and test.kind in tag.replace("|", "_").split("_")
         operands = self.operands(test.args) if agrees else None
         if not operands or not isinstance(operands[0], Tensor):
             return None

@@ -112,7 +112,7 @@ def _as_dim(dim: Any) -> Any:
 
 
 def placeholder(shape: Any, dtype: str | None = None, name: str = "placeholder", attrs: Any = None) -> Tensor:
-    dims = as_dims([shape] if isinstance(shape, int | Expr) else shape)
+    dims = as_dims([shape] if isinstance(shape, Expr) else shape)
     tensor = Tensor("input", (), known_dtype(dtype or "float32"), dims)
     tensor.name, tensor.attrs = name, dict(attrs or {})
     return tensor
