@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._reference import Array, golden, scalars, wide
+from .optimizers import lars_v2_update
 
 
 @golden(outputs=1)
@@ -44,8 +45,5 @@ def lars_v2(
     epsilon: float = 1e-5,
     use_clip: bool = False,
 ) -> Array:
-    weight_decay, learning_rate = scalars(np.float32, weight_decay, learning_rate)
-    w, g, trust, floor = wide(w, g, np.float32(hyperpara), np.float32(epsilon))
-    w_norm, g_norm = np.sqrt(np.sum(w**2)), np.sqrt(np.sum(g**2))
-    ratio = trust * w_norm / (g_norm + weight_decay * w_norm + floor)
-    return (np.clip(ratio / learning_rate, 0, 1) if use_clip else ratio) * (g + weight_decay * w)
+    sums = (np.sum(tensor**2).reshape(1) for tensor in wide(w, g))
+    return lars_v2_update(w, g, *sums, weight_decay, learning_rate, hyperpara, epsilon, use_clip)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._reference import Array, Golden, golden, scalars, wide
+from ._reference import Array, Golden, _array, golden, scalars, wide
 
 States = tuple[Array, ...]
 
@@ -17,7 +17,7 @@ def _plain(twin: Golden) -> Golden:
 
 
 def _like(tensor: Any, *values: Any) -> list[Array]:
-    return scalars(np.asarray(tensor).dtype, *values)
+    return scalars(_array(tensor).dtype, *values)
 
 
 def _attributes(*values: float) -> list[Array]:
@@ -66,31 +66,18 @@ def apply_momentum_d(
 
 @golden()
 def fused_mul_apply_momentum(
-    var: Any,
-    accum: Any,
-    lr: Any,
-    x1: Any,
-    momentum: Any,
-    x2: Any,
-    use_nesterov: bool = False,
+    var: Any, accum: Any, lr: Any, x1: Any, momentum: Any, x2: Any, use_nesterov: bool = False,
     use_locking: bool = False,
-) -> States:
+) -> States:  # fmt: skip
     step, accum = _momentum_step(accum, lr, x1, momentum, x2, use_nesterov)
     return wide(var)[0] - step, accum
 
 
 @golden()
 def fused_mul_apply_momentum_extern(
-    var: Any,
-    accum: Any,
-    lr: Any,
-    x1: Any,
-    momentum: Any,
-    x2: Any,
-    var_copy: Any,
-    use_nesterov: bool = False,
+    var: Any, accum: Any, lr: Any, x1: Any, momentum: Any, x2: Any, var_copy: Any, use_nesterov: bool = False,
     use_locking: bool = False,
-) -> States:
+) -> States:  # fmt: skip
     step, accum = _momentum_step(accum, lr, x1, momentum, x2, use_nesterov)
     var, var_copy, half_step = wide(var, var_copy, step.astype(np.float16))
     return var - step, var_copy - half_step, accum
@@ -116,16 +103,9 @@ def apply_proximal_adagrad_d(
 
 @golden()
 def apply_adagrad_da_d(
-    var: Any,
-    gradient_accumulator: Any,
-    gradient_squared_accumulator: Any,
-    grad: Any,
-    lr: Any,
-    l1: Any,
-    l2: Any,
-    global_step: Any,
-    use_locking: bool = False,
-) -> States:
+    var: Any, gradient_accumulator: Any, gradient_squared_accumulator: Any, grad: Any, lr: Any, l1: Any, l2: Any,
+    global_step: Any, use_locking: bool = False,
+) -> States:  # fmt: skip
     (lr, l1, l2), (steps,) = _like(var, lr, l1, l2), scalars(np.int64, global_step)
     total, total_square, grad = wide(gradient_accumulator, gradient_squared_accumulator, grad)
     total, total_square = total + grad, total_square + grad**2
@@ -150,19 +130,9 @@ def _adam_rate(var: Any, lr: Any, beta1_power: Any, beta2_power: Any) -> Array:
 
 @golden()
 def apply_adam_d(
-    var: Any,
-    m: Any,
-    v: Any,
-    beta1_power: Any,
-    beta2_power: Any,
-    lr: Any,
-    beta1: Any,
-    beta2: Any,
-    epsilon: Any,
-    grad: Any,
-    use_locking: bool = False,
-    use_nesterov: bool = False,
-) -> States:
+    var: Any, m: Any, v: Any, beta1_power: Any, beta2_power: Any, lr: Any, beta1: Any, beta2: Any, epsilon: Any,
+    grad: Any, use_locking: bool = False, use_nesterov: bool = False,
+) -> States:  # fmt: skip
     rate = _adam_rate(var, lr, beta1_power, beta2_power)
     (beta1, beta2, epsilon), (var, m, v, grad) = _like(var, beta1, beta2, epsilon), wide(var, m, v, grad)
     m, v = _average(m, beta1, grad), _average(v, beta2, grad**2)
@@ -181,19 +151,9 @@ def _amsgrad_step(
 
 @golden(outputs=1)
 def apply_adam_with_amsgrad(
-    var: Any,
-    m: Any,
-    v: Any,
-    vhat: Any,
-    beta1_power: Any,
-    beta2_power: Any,
-    lr: Any,
-    beta1: Any,
-    beta2: Any,
-    epsilon: Any,
-    grad: Any,
-    use_locking: bool = False,
-) -> States:
+    var: Any, m: Any, v: Any, vhat: Any, beta1_power: Any, beta2_power: Any, lr: Any, beta1: Any, beta2: Any,
+    epsilon: Any, grad: Any, use_locking: bool = False,
+) -> States:  # fmt: skip
     rate = _adam_rate(var, lr, beta1_power, beta2_power)
     step, *states = _amsgrad_step(m, v, vhat, grad, rate, *_like(var, beta1, beta2, epsilon))
     return wide(var)[0] - step, *states
@@ -201,35 +161,18 @@ def apply_adam_with_amsgrad(
 
 @golden()
 def apply_adam_with_amsgrad_d(
-    var: Any,
-    m: Any,
-    v: Any,
-    vhat: Any,
-    beta1_power: Any,
-    beta2_power: Any,
-    lr: Any,
-    grad: Any,
-    beta1: float,
-    beta2: float,
-    epsilon: float,
-    use_locking: bool = False,
-) -> States:
+    var: Any, m: Any, v: Any, vhat: Any, beta1_power: Any, beta2_power: Any, lr: Any, grad: Any, beta1: float,
+    beta2: float, epsilon: float, use_locking: bool = False,
+) -> States:  # fmt: skip
     constants = _attributes(beta1, beta2, epsilon)
     return apply_adam_with_amsgrad.results(var, m, v, vhat, beta1_power, beta2_power, lr, *constants, grad)
 
 
 @golden()
 def ams_grad_updater(
-    gradient: Any,
-    state_v: Any,
-    state_m: Any,
-    state_h: Any,
-    lr: Any,
-    beta1: Any,
-    beta2: Any,
-    epsilon: Any,
+    gradient: Any, state_v: Any, state_m: Any, state_h: Any, lr: Any, beta1: Any, beta2: Any, epsilon: Any,
     iteration: int = 0,
-) -> States:
+) -> States:  # fmt: skip
     tensors = wide(gradient, state_v, state_m, state_h)
     if any(tensor.size == 0 for tensor in tensors):
         return tuple(map(np.zeros_like, tensors))
@@ -243,17 +186,9 @@ def ams_grad_updater(
 
 @golden()
 def apply_ada_max_d(
-    var: Any,
-    m: Any,
-    v: Any,
-    beta1_power: Any,
-    lr: Any,
-    beta1: Any,
-    beta2: Any,
-    epsilon: Any,
-    grad: Any,
+    var: Any, m: Any, v: Any, beta1_power: Any, lr: Any, beta1: Any, beta2: Any, epsilon: Any, grad: Any,
     use_locking: bool = False,
-) -> States:
+) -> States:  # fmt: skip
     beta1_power, lr, beta1, beta2, epsilon = _like(var, beta1_power, lr, beta1, beta2, epsilon)
     var, m, v, grad = wide(var, m, v, grad)
     m, v = _average(m, beta1, grad), np.maximum(beta2 * v, abs(grad))
@@ -293,32 +228,17 @@ def apply_rms_prop(
 
 @golden()
 def apply_rms_prop_d(
-    var: Any,
-    ms: Any,
-    mom: Any,
-    lr: Any,
-    grad: Any,
-    rho: float,
-    momentum: float,
-    epsilon: float,
+    var: Any, ms: Any, mom: Any, lr: Any, grad: Any, rho: float, momentum: float, epsilon: float,
     use_locking: bool = False,
-) -> States:
+) -> States:  # fmt: skip
     return apply_rms_prop.results(var, ms, mom, lr, *_attributes(rho, momentum, epsilon), grad)
 
 
 @golden()
 def apply_centered_rms_prop_d(
-    var: Any,
-    mg: Any,
-    ms: Any,
-    mom: Any,
-    lr: Any,
-    rho: Any,
-    momentum: Any,
-    epsilon: Any,
-    grad: Any,
+    var: Any, mg: Any, ms: Any, mom: Any, lr: Any, rho: Any, momentum: Any, epsilon: Any, grad: Any,
     use_locking: bool = False,
-) -> States:
+) -> States:  # fmt: skip
     lr, rho, momentum, epsilon = _like(var, lr, rho, momentum, epsilon)
     var, mg, ms, mom, grad = wide(var, mg, ms, mom, grad)
     mg, ms = _average(mg, rho, grad), _average(ms, rho, grad**2)
@@ -328,17 +248,9 @@ def apply_centered_rms_prop_d(
 
 @golden()
 def apply_ftrl_v2_d(
-    var: Any,
-    accum: Any,
-    linear: Any,
-    grad: Any,
-    lr: Any,
-    l1: Any,
-    l2: Any,
-    l2_shrinkage: Any,
-    lr_power: Any,
+    var: Any, accum: Any, linear: Any, grad: Any, lr: Any, l1: Any, l2: Any, l2_shrinkage: Any, lr_power: Any,
     use_locking: bool = False,
-) -> States:
+) -> States:  # fmt: skip
     lr, l1, l2, l2_shrinkage, lr_power = _like(var, lr, l1, l2, l2_shrinkage, lr_power)
     var, accum, linear, grad = wide(var, accum, linear, grad)
     new_accum = accum + grad**2
@@ -356,16 +268,9 @@ def apply_ftrl_d(
 
 @golden()
 def lars_v2_update(
-    w: Any,
-    g: Any,
-    w_square_sum: Any,
-    g_square_sum: Any,
-    weight_decay: Any,
-    learning_rate: Any,
-    hyperpara: float = 0.001,
-    epsilon: float = 1e-5,
-    use_clip: bool = False,
-) -> Array:
+    w: Any, g: Any, w_square_sum: Any, g_square_sum: Any, weight_decay: Any, learning_rate: Any,
+    hyperpara: float = 0.001, epsilon: float = 1e-5, use_clip: bool = False,
+) -> Array:  # fmt: skip
     w_norm, g_norm = map(np.sqrt, scalars(np.float32, w_square_sum, g_square_sum))
     weight_decay, learning_rate, trust, guard = scalars(np.float32, weight_decay, learning_rate, hyperpara, epsilon)
     coefficient = trust * w_norm / (g_norm + weight_decay * w_norm + guard)

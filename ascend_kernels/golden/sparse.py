@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._reference import Array, golden, scalars, wide
+from .optimizers import apply_proximal_adagrad_d
 
 
 def _update_rows(
@@ -34,12 +35,7 @@ def sparse_apply_proximal_adagrad(
     lr, l1, l2 = scalars(var.dtype, lr, l1, l2)
 
     def step(var: Array, accum: Array, grad: Array) -> tuple[Array, Array]:
-        accum = accum + grad**2
-        rate = lr / np.sqrt(accum)
-        moved = var - rate * grad
-        if l1 > 0:
-            moved = np.sign(moved) * np.maximum(np.abs(moved) - rate * l1, 0)
-        return moved / (1 + rate * l2), accum
+        return apply_proximal_adagrad_d(var, accum, lr, l1, l2, grad)
 
     return _update_rows((var, accum), grad, indices, step)
 
