@@ -61,6 +61,8 @@ def verify(
                 toolkits.append(cann.open_toolkit(chosen))
     options = suite.Options(dtype, mode, case and case.strip(), backend, perturb, flush, seed)
     todo = suite.jobs(operators, socs, options)
+    if perturb and all(operator.error.exact_divide for operator in operators):
+        raise ValueError(f"nothing to verify: {operators[0].entry} has no bound under a perturbed divide")
     if not todo:
         asked = " and ".join(
             f"the {kind} {value!r}" for kind, value in (("mode", mode), ("case", case)) if value is not None

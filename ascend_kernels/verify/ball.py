@@ -12,6 +12,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
@@ -79,7 +80,8 @@ class Ball(NDArrayOperatorsMixin):
         if np.dtype(dtype) in (self.dtype, np.float64):
             return Ball(self.mid.astype(np.float64), self.radius.copy(), self.rounding, dtype)
         rounded = self._apply(lambda x: x.astype(dtype).astype(np.float64), [self], rounds=False)
-        return Ball(rounded.mid, rounded.radius, self.rounding, dtype)
+        flushed = (self.rounding.underflow >= _FLOAT32.tiny) & (abs(rounded.mid) < ml_dtypes.finfo(dtype).tiny)
+        return Ball(rounded.mid, rounded.radius + np.where(flushed, abs(rounded.mid), 0), self.rounding, dtype)
 
     def sum(self, *args: Any, **kwargs: Any) -> Ball:
         """In any order, so the bound holds at the size of all the terms together."""

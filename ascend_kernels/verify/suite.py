@@ -94,6 +94,8 @@ def run(job: Job) -> list[Row]:
 
 
 def _selected(operator: Operator, soc: Soc, options: Options) -> Iterator[tuple[str, list[str], list[Case]]]:
+    if options.perturb and operator.error.exact_divide:
+        return
     modes = compile_modes(operator, soc)
     if options.backend != "embedded":
         if not operator.has_kernel:

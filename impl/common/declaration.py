@@ -103,6 +103,8 @@ class Bound:
     half: float = 0.5
     #: For formulas that can cancel: the error is judged against the size of the terms, not of the result.
     cancels: bool = False
+    #: Whether the bound needs a correctly rounded divide. `verify --perturb` leaves such an operator out.
+    exact_divide: bool = False
     #: Ascend310 has no float32 divide, root, exp or ln, and so has bounds of its own.
     ascend310: Bound | None = None
 

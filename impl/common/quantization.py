@@ -136,7 +136,8 @@ def fake_quant(
         offered("float32", ascend310=not gradient),
         compute,
         attrs=_GRID_ATTRS if limits else _RANGE_ATTRS + _GRID_ATTRS,
-        error=Bound(float32=4, cancels=True) if reduces else Bound(float32=0),
+        # A scale that is 1 ULP off moves every level, and can turn a tie.
+        error=Bound(float32=4 if reduces else 0, cancels=reduces, exact_divide=limits is not None),
         check=_check,
         reduces=reduces,
     )
