@@ -14,11 +14,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from . import sim
 from .check.arguments import Spec, described, each_spec, is_tensor_text, parse_tensors
 from .names import choose
 from .sim import cost, session
 from .sim.frontend.kernel import DslKernel
 from .sim.frontend.loader import SourceFile
+from .sim.frontend.namespace import Namespace
 from .sim.soc import DEFAULT_SOC, find_soc
 
 if TYPE_CHECKING:
@@ -239,6 +241,17 @@ def _blaming(source: SourceFile, action: Callable[[], Any]) -> Any:
         raise BuildError(Remark.at(site, f"{type(error).__name__}: {error.msg}")) from error
     except (Exception, SystemExit) as error:
         frames = reversed(list(traceback.walk_tb(error.__traceback__)))
-        reason = str(error) if isinstance(error, session.Refusal) else f"{type(error).__name__}: {error}"
-        remark = Remark.at(getattr(error, "site", None) or source.blame(frames), reason)
-        raise BuildError(remark, not isinstance(error, session.NotModelled)) from error
+        reason, modelled = _diagnosis(error)
+        raise BuildError(Remark.at(getattr(error, "site", None) or source.blame(frames), reason), modelled) from error
+
+
+def _diagnosis(error: BaseException) -> tuple[str, bool]:
+    """The reason, and whether CANN would fail too."""
+    if isinstance(error, session.Refusal):
+        return str(error), not isinstance(error, session.NotModelled)
+    # A Namespace knows what CANN lacks. The simulator's other objects only have less than their originals.
+    if isinstance(error, AttributeError) and not isinstance(error.obj, Namespace):
+        owner: Any = error.obj if inspect.ismodule(error.obj) else type(error.obj)
+        if getattr(owner, "__module__", owner.__name__).startswith(sim.__name__):
+            return f"{owner.__name__.rpartition('.')[2]}.{error.name} is not modelled", False
+    return f"{type(error).__name__}: {error}", True

@@ -33,14 +33,14 @@ class Accuracy(NamedTuple):
     got: Any
     want: Any
     output: int
-    index: tuple[int, ...]
+    position: tuple[int, ...]
     samples: int = 0
     #: Those left out because the reference is NaN there.
     outside_domain: int = 0
 
     def __str__(self) -> str:
         inputs = ", ".join("..." if value is None else f"{value:.9g}" for value in self.inputs)
-        place = f"output {self.output}, index {list(self.index)}"
+        place = f"output {self.output}, index {list(self.position)}"
         return f"{self.ulp:.6g} ULP at input ({inputs}): got {self.got:.9g}, want {self.want:.9g} ({place})"
 
 

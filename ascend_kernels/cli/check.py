@@ -47,7 +47,7 @@ def check(
     report: dict[str, Any] = {"file": file, "entry": entry, "soc": soc, "mode": mode}
 
     def builds(name: str) -> bool:
-        with contextlib.suppress(testing.BuildError):
+        with contextlib.suppress(testing.BuildError), contextlib.redirect_stdout(None):
             return bool(testing.Kernel(file, entry, args, attrs, name, mode))
         return False
 

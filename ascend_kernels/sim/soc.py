@@ -78,9 +78,10 @@ def _soc(name: str, family: str, saturates: bool, cores: tuple[int, int], rates:
         for table in ("intrinsics", "functions", "unified_functions")
     )
     ub, l1, l0c, l2 = (size * _KIB for size in kib)
-    tables = intrinsics, classic, classic | unified, tuple(_TABLES[name]["unified_conversions"].split())
+    tables = intrinsics, classic, classic | unified
+    conversions = tuple(_TABLES[name]["unified_conversions"].split())
     tik = {key: None if row is None else tuple(row.split()) for key, row in _TABLES[name]["tik_functions"].items()}
-    return Soc(name, family, saturates, *cores, *rates, ub, l1, l0c, l2, *tables, tik)
+    return Soc(name, family, saturates, *cores, *rates, ub, l1, l0c, l2, *tables, conversions, tik)
 
 
 # The bandwidths of 910A, 310P3 and 310B1 are cores x clock x the bytes per cycle of CANN's platform files.

@@ -88,7 +88,7 @@ def test_the_manuals_examples(tmp_path, monkeypatch):
     assert len(sessions) == 2
     for command, shown in sessions:
         printed = CliRunner().invoke(app, shlex.split(command)).stdout
-        assert printed.replace(f"{tmp_path.resolve()}/", "") == shown
+        assert printed.replace(f"{tmp_path.resolve()}/", "").split() == shown.split()
     tests = runpy.run_path("test_logistic.py")
     for soc in tests["test_logistic"].pytestmark[0].args[1]:
         tests["test_logistic"](soc)

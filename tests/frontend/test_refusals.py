@@ -86,7 +86,7 @@ EVERYWHERE = {
     "dsl.vaxpy(single, x, 2)": "one dtype",
     "dsl.vmadd(x, y, single)": "one dtype",
     "dsl.vcmp(x, one[0])": "not a tensor element",
-    "dsl.vcmp(x, np.float64(2))": "not a float64",
+    "dsl.vcmp(x, np.float64(2))": "not the float64",
     "dsl.vcmp(x, single)": "one dtype",
     "dsl.vcmp(x, row)": "one shape",
     "dsl.vcmp(x, y, '<')": "operation of vcmp",

@@ -53,7 +53,7 @@ def vdiv(lhs: Tensor, rhs: Tensor) -> Tensor:
 
 
 def _newton_root(x: Tensor) -> Tensor:
-    root = vexp(vmuls(vlog(*cast_for("vln", x)), 0.5))
+    root = vexp(vmuls(vlog(cast_for("vln", x)[0]), 0.5))
     for _ in range(3):
         root = vmuls(vadd(*cast_for("vadd", vdiv(*cast_for("vrec", x, root)), root)), 0.5)
     return root

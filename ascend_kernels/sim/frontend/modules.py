@@ -56,7 +56,9 @@ _DSL = _public(arithmetic, composites, casts, select, reductions, classify, sche
 _FUSION_MANAGER = Namespace("fusion_manager", {"register": lambda name: register.register_op_compute(name, "static")})
 _PLATFORM = platform.CONSTANTS | _public(platform)
 _CHECKS = para_check.CONSTANTS | _public(para_check, shape_util) | {"variable_shape": classify.variable_shape}
-_ERRORS = {name: para_check.raiser(name) for name in CANN_NAMES["tbe.common.utils.errormgr"].split() if "raise" in name}
+_ERRORS: dict[str, Any] = {
+    name: para_check.raiser(name) for name in CANN_NAMES["tbe.common.utils.errormgr"].split() if "raise" in name
+}
 _ERRORS["get_error_message"] = para_check.get_error_message
 _TVM = {**_public(expr, tensor, tagged), **tagged.FUNCTIONS, "PrimExpr": expr.Expr, "cce": platform.cce}
 _OPERATION = {

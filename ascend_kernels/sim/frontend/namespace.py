@@ -46,7 +46,7 @@ class Unmodelled(Namespace):
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise NotModelled(f"{self.__name__} is not modelled")
 
-    __call__ = __bool__ = __iter__ = __getitem__ = __contains__ = __index__ = __float__ = __str__ = _refuse
+    __call__ = __bool__ = __iter__ = __getitem__ = __contains__ = __index__ = __float__ = __repr__ = _refuse
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __instancecheck__ = __mro_entries__ = __enter__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _refuse
     __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _refuse

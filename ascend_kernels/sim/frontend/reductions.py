@@ -59,7 +59,7 @@ def tuple_sum(input_tensors: Sequence[Tensor], axis: Any, keepdims: bool = False
     axes = checked_axes("tuple_sum", input_tensors[0], axis)
     require_one_shape("tuple_sum", *input_tensors)
     offered = ("float16", "float32") if input_tensors[0].ndim - 1 in axes else ("float16", "float32", "int32")
-    sums = tuple(_reduced("reduce_sum", *cast_to_fit("tuple_sum", offered, x), axes, keepdims) for x in input_tensors)  # type: ignore[call-arg]
+    sums = tuple(_reduced("reduce_sum", cast_to_fit("tuple_sum", offered, x)[0], axes, keepdims) for x in input_tensors)
     if axes:
         shared: dict[str, Any] = {}
         for total in sums:

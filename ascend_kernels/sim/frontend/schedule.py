@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from ..graph import BITS, execution_order, live_values
 from ..session import NotModelled, Refusal, current, record
@@ -26,10 +27,14 @@ MAX_ARGUMENTS = 192
 _KERNEL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
 
 
-class Schedule(NamedTuple):
+@dataclass(frozen=True)
+class Schedule:
     #: Each output as the operator knows it -> as it is written.
     outputs: dict[Tensor, Tensor]
     stages: list[Tensor]
+
+    def __getitem__(self, tensor: Any) -> Any:
+        raise NotModelled("editing the stages of a schedule is not modelled")
 
 
 def auto_schedule(outs: Any, option: Any = None) -> Schedule:

@@ -26,7 +26,7 @@ def unify_broadcast_shapes(shapes: Sequence[Sequence[Any]], op_name: str = "") -
         known = {dim for dim in axis if not isinstance(dim, Expr)} - {1}
         if len(known) > 1:
             raise Refusal(f"the shapes {' and '.join(map(str, aligned))} do not broadcast")
-        unknown = [dim for dim in axis if isinstance(dim, Expr)] or [1]
+        unknown: list[Any] = [dim for dim in axis if isinstance(dim, Expr)] or [1]
         full.append(known.pop() if known else functools.reduce(_larger, unknown))
     return (*aligned, full)
 

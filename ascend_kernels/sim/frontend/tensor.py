@@ -71,6 +71,11 @@ class Tensor:
     def __call__(self, *indices: Any) -> TensorSlice:
         return TensorSlice(self, indices)
 
+    def _no_operators(self, *_: Any) -> Any:
+        raise NotModelled("Python's arithmetic operators on whole tensors are not modelled; use the DSL's functions")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __neg__ = _no_operators
+
     def __iter__(self) -> Any:
         raise Refusal(f"{self} is one tensor, not a list of them")
 
@@ -175,7 +180,7 @@ def exact_scalar(function: str, value: Any, dtype: str) -> Constant:
     if type(value) is Var:
         return Constant(value, dtype)  # type: ignore[arg-type]
     if type(value) not in (int, float) and not isinstance(value, ConstExpr):
-        kind = "a tensor element" if isinstance(value, TensorSlice) else f"a {type(value).__name__}"
+        kind = "a tensor element" if isinstance(value, TensorSlice) else f"the {type(value).__name__} {value!r}"
         raise Refusal(f"{function} takes an int, a float or a tvm.const as its scalar here, not {kind}")
     return Constant(const(value, dtype).value, dtype)
 
