@@ -21,7 +21,7 @@ _WITH_SCALAR = {"vadds": "vadd", "vmuls": "vmul", "vmaxs": "vmax", "vmins": "vmi
 _BEFORE_RELU = {"vaddrelu": "vadd", "vsubrelu": "vsub", "vmaddrelu": "vmadd"}
 _EXACT = {"vadd": tirx.Add, "vsub": tirx.Sub, "vmul": tirx.Mul}
 _INTEGER = {"vmax": tirx.Max, "vmin": tirx.Min, "vand": tirx.BitwiseAnd, "vor": tirx.BitwiseOr}
-_IN_FLOAT64 = {
+_ELEMENTARY = {
     "vexp": elementary.exp,
     "vln": elementary.ln,
     "vrec": elementary.reciprocal_estimate,
@@ -109,8 +109,8 @@ class Arithmetic:
             )
         if instruction == "vrelu":
             return self._delivered(select(x <= like(x, 0), 0, x), dtype)
-        if instruction in _IN_FLOAT64:
-            result = _IN_FLOAT64[instruction](self.f, x)
+        if instruction in _ELEMENTARY:
+            result = _ELEMENTARY[instruction](self.f, x)
         elif instruction == "vlrelu":
             result = select(x < like(x, 0), x * y, x)
         elif instruction == "vmul":

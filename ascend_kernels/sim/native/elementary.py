@@ -1,6 +1,6 @@
-"""exp, ln and the 8-bit estimates, as straight-line vector code. Each takes float32 and returns float64.
+"""exp, ln and the 8-bit estimates, as straight-line vector code. Each takes float32.
 
-exp and ln are good to 2^-46, so that their rounding to float32 is correct except within 2^-22 ULP of a tie.
+exp and ln return float64, good to 2^-46, so that their rounding to float32 is correct except within 2^-22 ULP of a tie.
 They use fused multiply-adds explicitly, and so give the same bits on every host.
 """
 
@@ -43,23 +43,27 @@ def ln(f: Function, x: Expr) -> Expr:
 
 def reciprocal_estimate(f: Function, x: Expr) -> Expr:
     """Arm's FRECPE, which the device's published outputs match."""
-    x = f.let(cast("float64", x))
-    m, e = _split(f, x)
-    a = _floor(m, 512) * like(m, 2) + like(m, 1)
-    steps = _floor(_floor(tirx.Div(like(m, 2.0**19), a), 1) + like(m, 1), 0.5)
-    estimate = llvm("copysign", steps * _power_of_two(e * -1 - 8), x)
-    return f.let(select(_is_ordinary(llvm("fabs", x)), estimate, tirx.Div(like(x, 1), x)))
+    size = f.let(llvm("fabs", x))
+    scale = f.let(select(size < like(x, 1), like(x, 2.0**32), 2.0**-32))  # keeps clear of subnormals
+    return _nine_bits(f, tirx.Div(like(x, 1), _middle(f, x * scale, 8))) * scale
 
 
 def rsqrt_estimate(f: Function, x: Expr) -> Expr:
     """Arm's FRSQRTE, likewise."""
-    x = f.let(cast("float64", x))
-    m, e = _split(f, x)
-    odd = f.let((e & 1) > 0)
-    a = select(odd, _floor(m, 256) * like(m, 2) + like(m, 1), _floor(m, 256) * like(m, 4) + like(m, 2))
-    steps = _floor(llvm("ceil", llvm("sqrt", tirx.Div(like(m, 2.0**28), a))), 0.5)
-    estimate = steps * _power_of_two(((e + 1) >> 1) * -1 - 8)
-    return f.let(select(_is_ordinary(x), estimate, tirx.Div(like(x, 1), llvm("sqrt", x))))
+    scale = f.let(select(x < like(x, 1), like(x, 2.0**16), 1))
+    return _nine_bits(f, tirx.Div(scale, llvm("sqrt", _middle(f, x * (scale * scale), 7))))
+
+
+def _middle(f: Function, x: Expr, fraction_bits: int) -> Expr:
+    """The middle of the numbers that share the leading fraction bits of x. Zero, inf and NaN stay."""
+    x, half = f.let(x), 1 << (22 - fraction_bits)
+    middle = bitcast("float32", (bitcast("int32", x) & -half) | half)
+    return f.let(select(tirx.And(llvm("fabs", x) > like(x, 0), llvm("fabs", x) < like(x, math.inf)), middle, x))
+
+
+def _nine_bits(f: Function, x: Expr) -> Expr:
+    x = f.let(x)
+    return select(tirx.EQ(x, x), bitcast("float32", (bitcast("int32", x) + 0x4000) & -0x8000), x)
 
 
 def _horner(f: Function, x: Expr, coefficients: list[float]) -> Expr:
@@ -67,22 +71,3 @@ def _horner(f: Function, x: Expr, coefficients: list[float]) -> Expr:
     for coefficient in coefficients[-2::-1]:
         total = f.let(llvm("fma", total, x, like(x, coefficient)))
     return total
-
-
-def _split(f: Function, x: Expr) -> tuple[Expr, Expr]:
-    """m in [0.5, 1) and e, with |x| = m * 2^e."""
-    bits = f.let(bitcast("int64", llvm("fabs", x)))
-    e = f.let((bits >> 52) - 1022)
-    return f.let(bitcast("float64", bits - (e << 52))), e
-
-
-def _floor(x: Expr, factor: float) -> Expr:
-    return llvm("floor", x * like(x, factor))
-
-
-def _power_of_two(exponent: Expr) -> Expr:
-    return bitcast("float64", (exponent + 1023) << 52)
-
-
-def _is_ordinary(x: Expr) -> Expr:
-    return tirx.And(x > like(x, 0), x < like(x, math.inf))
