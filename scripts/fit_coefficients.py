@@ -72,7 +72,11 @@ class Float64Unit(DslUnit):
 _BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "max": np.fmax, "min": np.fmin}
 _INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     **{f"v{name}{scalar}": function for name, function in _BINARY.items() for scalar in ("", "s")},
-    "vabs": np.abs, "vsqrt": np.sqrt, "vexp": np.exp, "vlog": np.log, "vrec": np.reciprocal,
+    "vabs": np.abs,
+    "vsqrt": np.sqrt,
+    "vexp": np.exp,
+    "vlog": np.log,
+    "vrec": np.reciprocal,
     "vaxpy": lambda x, y, factor: x * factor + y,
 }
 

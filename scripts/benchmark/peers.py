@@ -105,18 +105,17 @@ _TORCH: dict[str, Callable[..., Any]] = {
 
 
 def _tf_fused_momentum(var: Any, accum: Any, lr: Any, x1: Any, momentum: Any, x2: Any, copy: Any = None) -> None:
-    lr, grad, momentum = (
-        tf.cast(value, tf.float32) if copy is not None else value for value in (lr, x1 * x2, momentum)
-    )
-    raw.ResourceApplyMomentum(var=var, accum=accum, lr=lr, grad=grad, momentum=momentum)
+    raw.ResourceApplyMomentum(var=var, accum=accum, lr=lr, grad=raw.Mul(x=x1, y=x2), momentum=momentum)
     if copy is not None:
-        raw.AssignVariableOp(resource=copy, value=tf.cast(raw.ReadVariableOp(resource=var, dtype=tf.float32), tf.half))
+        raw.Cast(x=raw.ReadVariableOp(resource=var, dtype=tf.float32), DstT=tf.float16)
 
 
 _FLOAT32_IN_TENSORFLOW = {
     "ApplyAdagradDA",
     "ApplyProximalAdagrad",
     "ApplyProximalGradientDescent",
+    "ApproximateEqual",
+    "FusedMulApplyMomentumExtern",
     "SparseApplyProximalAdagrad",
 }
 _TENSORFLOW: dict[str, Callable[..., Any]] = {
@@ -186,7 +185,7 @@ def _to_tensorflow(inputs: list[Any], states: set[int]) -> list[Any]:
     def tensor(value: Any) -> Any:
         if isinstance(value, list):
             return [tensor(item) for item in value]
-        return tf.constant(value, floats[min(1, len(floats) - 1)] if type(value) is float else None)
+        return tf.constant(value, floats[0] if type(value) is float else None)
 
     def resource(value: Any) -> Any:
         variable = tf.Variable(value)

@@ -120,6 +120,16 @@ def test_float_instruction(instruction, dtype):
     assert_same(execute(instruction, *values), reference(*values))
 
 
+@pytest.mark.parametrize(
+    ("instruction", "start", "stop"),
+    [("vexp", -87, 87), ("vexp", -0.1, 0.1), ("vln", 0.9, 1.1), ("vln", 1e-38, 1e-36), ("vln", 1, 1e38)],
+)
+def test_exp_and_ln_round_correctly_on_runs_of_ordinary_values(instruction, start, stop):
+    """A special value anywhere in a vector takes it off the tabled path, so the test above seldom runs that."""
+    x = (np.linspace if instruction == "vexp" else np.geomspace)(start, stop, 500_000).astype("float32")
+    assert_same(execute(instruction, x), FLOAT_INSTRUCTIONS[instruction][1](x))
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("instruction", WITH_SCALAR)
 def test_scalar_operand(instruction, dtype):

@@ -13,7 +13,7 @@ import numpy as np
 from tvm import tirx
 
 from ..numerics import Numerics
-from . import elementary, formats
+from . import elementary, formats, tabled
 from .emit import Expr, Function, bitcast, cast, like, llvm, select, splat, type_of, wrapping
 from .formats import FLOATS, is_nan, register_type
 
@@ -103,13 +103,15 @@ class Arithmetic:
         x, y = values[0], values[-1]
         if instruction in ("vmax", "vmin") and detail == ORDINARY:
             return self._delivered(select(y > x if instruction == "vmax" else y < x, y, x), dtype)
-        if instruction in ("vmax", "vmin", "vabs"):
-            return self._delivered(
-                llvm({"vmax": "maximum", "vmin": "minimum"}.get(instruction, "fabs"), *values), dtype
-            )
+        if instruction in ("vmax", "vmin"):
+            return self._delivered(_extreme(instruction, x, y), dtype)
+        if instruction == "vabs":
+            return self._delivered(llvm("fabs", x), dtype)
         if instruction == "vrelu":
             return self._delivered(select(x <= like(x, 0), 0, x), dtype)
-        if instruction in _ELEMENTARY:
+        if instruction in ("vexp", "vln") and dtype == "float32" and tabled.is_available(self.lanes):
+            result = tabled.rounded(self.f, instruction, x, lambda: _ELEMENTARY[instruction](self.f, x))
+        elif instruction in _ELEMENTARY:
             result = _ELEMENTARY[instruction](self.f, x)
         elif instruction == "vlrelu":
             result = select(x < like(x, 0), x * y, x)
@@ -178,6 +180,14 @@ class Arithmetic:
         if not self.numerics.flush or dtype not in FLOATS:
             return x
         return self.f.let(select(llvm("fabs", x) < like(x, FLOATS[dtype].tiny), llvm("copysign", like(x, 0), x), x))
+
+
+def _extreme(instruction: str, x: Expr, y: Expr) -> Expr:
+    """vmax or vmin. Where neither operand is the greater, merging their bits keeps a NaN and picks the right zero."""
+    a, b = bitcast("int32", x), bitcast("int32", y)
+    merged = (a | b) & ((a & b) | 0x7FFFFFFF) if instruction == "vmax" else a | b
+    ordinary = select(x > y if instruction == "vmax" else x < y, x, y)
+    return select(_COMPARISONS["ne"](x, y), ordinary, bitcast("float32", merged))
 
 
 def _truth(value: Value) -> Expr:

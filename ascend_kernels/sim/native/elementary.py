@@ -24,7 +24,7 @@ def exp(f: Function, x: Expr) -> Expr:
     shifted = f.let(llvm("fma", x, like(x, 1 / math.log(2)), like(x, _SHIFT)))
     r = f.let(llvm("fma", shifted - like(x, _SHIFT), like(x, -math.log(2)), x))
     power = bitcast("float64", bitcast("int64", shifted) << 52)
-    return f.let(_horner(f, r, [1 / math.factorial(n) for n in range(12)]) * power)
+    return f.let(horner(f, r, [1 / math.factorial(n) for n in range(12)]) * power)
 
 
 def ln(f: Function, x: Expr) -> Expr:
@@ -34,7 +34,7 @@ def ln(f: Function, x: Expr) -> Expr:
     exponent = f.let((bits - _SQRT_HALF_BITS) >> 23)
     m = f.let(cast("float64", bitcast("float32", bits - (exponent << 23))))
     s = f.let(tirx.Div(m - like(m, 1), m + like(m, 1)))
-    series = _horner(f, f.let(s * s), [2 / n for n in range(1, 18, 2)])
+    series = horner(f, f.let(s * s), [2 / n for n in range(1, 18, 2)])
     # An infinite or NaN exponent carries the special cases through the last sum.
     e = select(x < like(x, math.inf), cast("float32", select(subnormal, exponent - 24, exponent)), x)
     e = select(x > like(x, 0), e, select(tirx.EQ(x, like(x, 0)), like(x, -math.inf), math.nan))
@@ -66,7 +66,7 @@ def _nine_bits(f: Function, x: Expr) -> Expr:
     return select(tirx.EQ(x, x), bitcast("float32", (bitcast("int32", x) + 0x4000) & -0x8000), x)
 
 
-def _horner(f: Function, x: Expr, coefficients: list[float]) -> Expr:
+def horner(f: Function, x: Expr, coefficients: list[float]) -> Expr:
     total = like(x, coefficients[-1])
     for coefficient in coefficients[-2::-1]:
         total = f.let(llvm("fma", total, x, like(x, coefficient)))

@@ -43,6 +43,11 @@ def host() -> Any:
     return target.with_host(target)
 
 
+@functools.cache
+def host_has(feature: str) -> bool:
+    return bool(tvm.target.codegen.llvm_cpu_has_features(feature, host()))
+
+
 def handle(function: Compiled | None) -> int:
     """What compiled code calls `function` by; 0 for none. The caller keeps the function alive."""
     return function.__chandle__() if function else 0

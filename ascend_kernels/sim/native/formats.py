@@ -5,13 +5,11 @@ In registers float16 and bfloat16 are float32 values that they can hold, bool is
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
-import tvm
 from tvm import tirx
 
-from .emit import Expr, Function, bitcast, cast, host, like, llvm, select, splat, type_of, vector_of
+from .emit import Expr, Function, bitcast, cast, host_has, like, llvm, select, splat, type_of, vector_of
 
 
 class Format(NamedTuple):
@@ -69,11 +67,8 @@ def to_odd(f: Function, integer: Expr, bits: int, dtype: str) -> Expr:
     return f.let(bitcast(dtype, (integer | ((integer & low) + low)) & ~low))
 
 
-@functools.cache
 def _host_converts_float16() -> bool:
-    return "x86" not in tvm.target.codegen.llvm_get_system_triple() or tvm.target.codegen.llvm_cpu_has_features(
-        "f16c", host()
-    )
+    return host_has("f16c") or host_has("neon")
 
 
 def _widen(f: Function, dtype: str, half: Expr) -> Expr:

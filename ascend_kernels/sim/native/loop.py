@@ -9,12 +9,12 @@ from tvm import tirx
 from ..graph import BITS
 from ..numerics import Numerics
 from .arithmetic import Arithmetic, Value
-from .emit import WORD, Compiled, Expr, Function, cast, word
+from .emit import WORD, Compiled, Expr, Function, cast, host_has, word
 from .formats import register_type
 from .passes import Step
 
-#: Elements for each turn of the loop, on every host: LLVM splits them over as many registers as it takes.
-LANES = 32
+#: The most elements for one turn of a loop. A turn fills several registers, which hides the latency of long formulas.
+LANES = 64
 
 
 def element_bits(dtype: str) -> int:
@@ -29,7 +29,8 @@ def compile_loop(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
     """
     f = Function(3)
     pointers, constants, count = f.parameters
-    arithmetic = Arithmetic(f, numerics, LANES)
+    lanes = LANES if host_has("avx512f") else 16
+    arithmetic = Arithmetic(f, numerics, lanes)
     values: dict[int, Value] = {}
     addresses = {step.number: f.field(pointers, step.number) for step in steps if step.instruction in ("load", "store")}
 
@@ -38,11 +39,11 @@ def compile_loop(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
         if step.instruction == "constant":
             values[place] = arithmetic.load_one(step.dtype, constants + step.number * WORD)
         elif step.instruction == "load":
-            address = addresses[step.number] + vector * (element_bits(step.detail) * LANES // 8)
+            address = addresses[step.number] + vector * (element_bits(step.detail) * lanes // 8)
             value = (arithmetic.load_one if step.uniform else arithmetic.load)(step.detail, address)
             values[place] = _as_dtype(arithmetic, value, step.dtype)
         elif step.instruction == "store":
-            address = addresses[step.number] + vector * (element_bits(step.dtype) * LANES // 8)
+            address = addresses[step.number] + vector * (element_bits(step.dtype) * lanes // 8)
             arithmetic.store(address, Value(cast(register_type(step.dtype), sources[0].expr), step.dtype))
         else:
             values[place] = arithmetic.apply(step.instruction, sources, step.dtype, step.detail)
@@ -50,7 +51,7 @@ def compile_loop(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
     for place, step in enumerate(steps):
         if step.uniform:
             emit(place, step, word(0))
-    with f.loop(0, tirx.Div(count + (LANES - 1), word(LANES))) as vector:
+    with f.loop(0, tirx.Div(count + (lanes - 1), word(lanes))) as vector:
         for place, step in enumerate(steps):
             if not step.uniform:
                 emit(place, step, vector)

@@ -21,7 +21,7 @@ Array = np.ndarray[Any, Any]
 
 _UFUNCS = {"reduce_sum": np.add, "reduce_prod": np.multiply, "reduce_max": np.maximum, "reduce_min": np.minimum}
 #: Rough host time of a step, in that of an addition; and the work, in additions, that repays handing out a part.
-_WEIGHTS = {"vexp": 25, "vln": 35, "vrec": 15, "vrsqrt": 25, "vdiv": 6, "vsqrt": 9, "load": 4, "store": 6}
+_WEIGHTS = {"vexp": 25, "vln": 30, "vrec": 15, "vrsqrt": 25, "vdiv": 6, "vsqrt": 9, "load": 4, "store": 6}
 _WORK_FOR_A_PART = 600_000
 #: A reduction's parts depend on its size alone, and so its result does not depend on the number of threads.
 _MOST_REDUCTION_PARTS, _MOST_ACCUMULATORS = 16, 1 << 18
