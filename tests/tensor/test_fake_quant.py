@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ascend_kernels import catalog, golden, ops, target
 from ascend_kernels.sim.soc import SOCS
+from ascend_kernels.verify import suite
 
 NAN, INF = np.nan, np.inf
 OPERATORS = [operator for name, operator in catalog.OPERATORS.items() if name.startswith("fake_quant")]
@@ -125,3 +126,10 @@ def test_sums_over_nothing_are_zero():
 def test_bad_attributes(attrs, message):
     with pytest.raises(ValueError, match=message):
         ops.fake_quant_with_min_max_args(f32(1), **attrs)
+
+
+def test_only_a_range_given_by_attributes_is_exact_under_a_perturbed_divide():
+    chosen = suite.jobs(OPERATORS, SOCS[:1], suite.Options(perturb=True, mode="classic"))
+    rows = [row for job in chosen for row in suite.run(job)]
+    assert [row.op for row in rows] == ["fake_quant_with_min_max_args", "fake_quant_with_min_max_args_gradient"]
+    assert all(row.judged and not row.failures for row in rows)
