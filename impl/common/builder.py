@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any, Sequence
 
 from .call import Call, each_tensor, element_count
@@ -69,7 +70,7 @@ def _common_shapes(tensors: Sequence[tuple[Port, Any]]) -> dict[Shape | str, Any
     for rule in (Shape.BROADCAST, Shape.CHANNELS):
         given = [tensor.shape for port, tensor in tensors if port.shape is rule]
         if given:
-            shapes[rule] = shape_util.broadcast_shapes(*given)[-1]
+            shapes[rule] = reduce(lambda one, other: shape_util.broadcast_shapes(one, other)[-1], given)
     if Shape.CHANNELS in shapes:
         shapes[Shape.SAME] = shape_util.broadcast_shapes(tensors[0][1].shape, shapes[Shape.CHANNELS])[-1]
     return shapes
