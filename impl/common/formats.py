@@ -23,7 +23,9 @@ class Layouts(Enum):
 def formats_for(operator: Operator, layouts: Layouts, tensors: Sequence[Mapping[str, Any]] = ()) -> tuple[str, ...]:
     """The formats of the full-size ports. `tensors` are CANN's dicts of those inputs, once there is a node."""
     if layouts is Layouts.ANY:
-        return ("ND", *BLOCKED)
+        # A state with no output port is lost if the graph hands the kernel a converted copy. CANN's SGD has such
+        # states and takes these layouts, so ours adds no case in which that could happen.
+        return ("ND", *(BLOCKED if operator.results == operator.outputs else _PADDED_AXES))
     if layouts is Layouts.FIXED:
         # CANN's prototype infers a bit mask's shape from NC1HWC0, and the gradient reads the bits in that order.
         return ("NC1HWC0",) if any(port.shape is Shape.BITS for port in operator.outputs) else ("ND",)

@@ -7,9 +7,10 @@ from typing import Any, Callable, Mapping, Sequence
 
 from .call import UNKNOWN_RANK, each_tensor
 from .cann import soc_family
-from .declaration import Operator, Shape
+from .declaration import Operator, Port, Shape
 from .entry import bind, resolve_inputs
 from .formats import Layouts, formats_for, port_columns
+from .tiling import device_shape
 
 
 def support_check(operator: Operator) -> Callable[..., tuple[bool, str]]:
@@ -18,16 +19,27 @@ def support_check(operator: Operator) -> Callable[..., tuple[bool, str]]:
     def check_supported(*args: Any, **kwargs: Any) -> tuple[bool, str]:
         try:
             given = bind(operator, args, kwargs)
-            inputs = given.inputs
-            if any(port.shape is Shape.BITS for port in operator.outputs):
-                # Layouts are chosen later, and NC1HWC0 fills whole bytes whatever the shape is now.
-                inputs = [{**tensor, "shape": UNKNOWN_RANK} for tensor in inputs]
+            inputs = [_as_built(operator, port, tensor) for port, tensor in zip(operator.inputs, given.inputs)]
             resolve_inputs(operator, inputs, given.attrs)
         except (TypeError, ValueError) as error:
             return False, str(error)
         return True, ""
 
     return check_supported
+
+
+def _as_built(operator: Operator, port: Port, tensor: Any) -> Any:
+    """CANN asks before it has chosen layouts or filled in ranges. This is the input as a build would get it."""
+    if isinstance(tensor, (list, tuple)):
+        return [_as_built(operator, port, item) for item in tensor]
+    if not isinstance(tensor, dict):
+        return tensor
+    shape = tuple(tensor.get("shape", ()))
+    if any(output.shape is Shape.BITS for output in operator.outputs):
+        shape = UNKNOWN_RANK  # NC1HWC0 fills whole bytes, whatever the shape is now
+    elif port.layout == "FRACTAL_NZ" and 2 <= len(shape) < 4:
+        shape = device_shape(port, shape[-2:])
+    return {**tensor, "shape": shape, "range": [(0, None)] * len(shape)}
 
 
 def format_selector(operator: Operator) -> Callable[..., str]:
