@@ -64,7 +64,7 @@ def install(
     if as_json:
         print_json({"folder": place.folder, "types": types, "overridden": overridden, "left_out": left_out})
         return
-    print(f"Installed {len(types)} types in {place.folder}; {len(overridden)} of them override CANN's kernels.")
+    print(f"Installed {len(types)} types in {place.folder}; {len(overridden)} of them are built-in types.")
     for part in left_out:
         print(f"Left out {part}.")
     if place.config:
