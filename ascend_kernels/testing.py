@@ -149,9 +149,9 @@ class Kernel:
         return self._as_declared(outputs, self._specs[len(self.inputs) :])
 
     def _as_declared(self, buffers: Sequence[Any], declared: Sequence[Spec]) -> list[Spec]:
-        own = [Spec.of_stage(buffer) if self._graph else Spec.of_bytes(buffer.dtype, buffer.size) for buffer in buffers]
+        own = [Spec(one.dtype, one.shape) if self._graph else Spec.of_bytes(one.dtype, one.size) for one in buffers]
         agreed = [spec for spec, actual in zip(declared, own, strict=False) if spec.holds(actual.dtype, actual.size)]
-        return agreed if len(agreed) == len(own) else own
+        return [spec.stored for spec in (agreed if len(agreed) == len(own) else own)]
 
     @functools.cached_property
     def cost(self) -> cost.Cost:

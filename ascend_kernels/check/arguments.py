@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 
 from ..names import choose
 from ..sim.frontend.para_check import FORMATS
-from ..sim.graph import BITS, Stage
+from ..sim.graph import BITS
 
-_DTYPES = {dtype: dtype for dtype in BITS if dtype != "uint1"}
+_DTYPES = {dtype: dtype for dtype in BITS}
 _TENSOR_TEXT = re.compile(r"\s*\[?\s*([A-Za-z]\w*)\s*:(.*)", re.DOTALL)
-_STORED_AS = {"bool": "int8"}
 _MAX_ELEMENTS = 2**31 - 1
 
 
@@ -28,10 +27,6 @@ class Spec(NamedTuple):
     format: str = "ND"
 
     @classmethod
-    def of_stage(cls, stage: Stage) -> Spec:
-        return cls("uint8", (-(-stage.size // 8),)) if stage.dtype == "uint1" else cls(stage.dtype, stage.shape)
-
-    @classmethod
     def of_bytes(cls, dtype: str, size: int) -> Spec:
         return cls(dtype, (size * 8 // BITS[dtype],))
 
@@ -39,10 +34,15 @@ class Spec(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def stored(self) -> Spec:
+        """As an array holds it: a mask is bytes."""
+        return Spec("uint8", (-(-self.size // 8),)) if self.dtype == "uint1" else self
+
     def holds(self, dtype: str, size: int) -> bool:
-        """CANN hands a bool tensor over as int8, and a mask as bytes."""
-        dtype, size = ("uint8", -(-size // 8)) if dtype == "uint1" else (dtype, size)
-        return _STORED_AS.get(dtype, dtype) == _STORED_AS.get(self.dtype, self.dtype) and size == self.size
+        """CANN hands a bool tensor over as int8."""
+        one, other = self.stored, Spec(dtype, (size,)).stored
+        return one.size == other.size and (one.dtype == other.dtype or {one.dtype, other.dtype} == {"bool", "int8"})
 
     def __str__(self) -> str:
         return f"{self.dtype}:{','.join(map(str, self.shape))}"

@@ -53,6 +53,16 @@ def test_broadcasting_inputs_reach_the_golden_at_their_own_shapes(mode):
     kernel.assert_matches(lambda x, g: x * np.exp(g / 2), ulp=2)
 
 
+def test_a_mask_is_run_as_bytes(tmp_path):
+    source = (
+        (OPERATORS / "softsign.py").read_text().replace("cce.vmuls(quotient, scale)", "cce.vcmp(x, 0, 'gt', 'bit')")
+    )
+    (tmp_path / "positive.py").write_text(source)
+    kernel = build(tmp_path / "positive.py", "softsign", "float16:4,16", "uint1:4,16", mode="static")
+    kernel.assert_matches(lambda x: np.packbits(x > 0, bitorder="little"), ulp=0)
+    assert not kernel.warnings
+
+
 def test_a_refusal_is_an_exception_with_the_line():
     with pytest.raises(BuildError, match=r"softsign\.py:10: .*bfloat16") as caught:
         softsign("bfloat16:8", "bfloat16:8", soc="Ascend910A")
