@@ -23,7 +23,7 @@ def divide(x: Vec, y: Vec) -> Vec:
 
 def _reciprocal(x: Vec) -> Vec:
     """Two Newton steps on the 8-bit estimate."""
-    inverse = x.holding(dsl.vrec(x.tensor))
+    inverse = x.apply("vrec")
     for _ in range(2):
         inverse = inverse + inverse * (1 - x * inverse)
     return inverse
