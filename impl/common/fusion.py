@@ -14,7 +14,7 @@ from typing import Any, Callable
 
 from .builder import trace
 from .call import Call, each_tensor
-from .cann import register
+from .cann import register, soc_family
 from .declaration import Operator, Shape
 from .entry import Arguments, bind, checked_call, log_build, resolve_inputs
 from .formats import Layouts
@@ -65,6 +65,8 @@ def _register_compute(operator: Operator, layouts: Layouts, name: str, mode: str
         return
 
     def check(given: Arguments) -> None:
+        if operator.is_dynamic(soc_family()) != (mode == "dynamic"):
+            raise ValueError("on this SoC the op-info names the other scheduler")
         _fused_call(operator, given)
         same = [tensor for port, tensor in each_tensor(operator.inputs, given.inputs) if port.shape is Shape.SAME]
         if len({tuple(map(str, tensor.shape)) for tensor in same}) > 1:
