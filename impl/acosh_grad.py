@@ -16,7 +16,7 @@ from .common.math_operator import gradient
 from .common.vector import Vec, axpy, clamp, exp, where
 
 NEAR_ZERO = 1.0
-FLOAT32 = (40.89044, 818.111, 0.00020372194)
+FLOAT32 = (40.905125, 818.39575, 0.00020365103)
 
 
 def near_zero_form(y: Vec, c: Sequence[float] = FLOAT32) -> Vec:

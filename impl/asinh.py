@@ -18,7 +18,7 @@ from .common.math_operator import function
 from .common.vector import Vec, axpy, clamp, log, maximum, minimum, sqrt
 
 NEAR_ZERO = 0.385
-FLOAT32 = (0.7533144, -0.08667704, 0.6233429)
+FLOAT32 = (0.7533694, -0.08672905, 0.62331533)
 #: Lifts the logarithm above its rounding errors, so that it never limits a tiny x.
 _LIFT = 1 + 2.0**-20
 

@@ -1,8 +1,7 @@
 """AsinhGrad.
 
-cosh y overflows at 89.4, but a large dy keeps the result normal up to 177. So float32 divides by the cosh of a capped
-y, and then decays by the rest; bfloat16 multiplies twice by exp(-|y|/2). No factor reaches 0 or inf, so that an
-infinite dy stays infinite.
+cosh y overflows at 89.4, but a large dy keeps the result normal up to 177. So this divides by the cosh of a capped
+y, and then decays by the rest, which float16 has no need of. No factor reaches 0 or inf: an infinite dy stays infinite.
 """
 
 from __future__ import annotations
@@ -29,9 +28,6 @@ def asinh_grad_compute(y: Vec, dy: Vec) -> Vec:
     if y.dtype == "float16":
         return dy / _cosh(widened(minimum(abs(y), CAP)))
     size = abs(widened(y))
-    if y.dtype == "bfloat16":
-        factor = exp(minimum(size, 190) * -0.5)
-        return dy * factor * factor / (exp(size * -2) * 0.5 + 0.5)
     return decayed(dy / _cosh(minimum(size, CAP)), size)
 
 

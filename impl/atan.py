@@ -15,11 +15,11 @@ from .common.entry import entry
 from .common.math_operator import function
 from .common.vector import Vec, axpy, clamp, sqrt
 
-FLOAT32 = (1.0014437, 0.19970587, 0.20809275, 0.20087776, 0.18044794, 0.18639125)
-FLOAT16 = (0.8417486, 95.282814, 6.1861615, 0.06522388)
-BFLOAT16 = (0.40571228, 0.36234862, 0.3975196)
-#: From here on atan x rounds to pi/2.
-FLAT = {"float32": 2.0**26, "float16": 2.0**15, "bfloat16": 2.0**15}
+FLOAT32 = (1.0014257, 0.1997839, 0.2081408, 0.2009463, 0.18039526, 0.1863312)
+FLOAT16 = (0.8407844, 29.787006, 3.4613209, 0.116643004)
+BFLOAT16 = (0.40570801, 0.36287165, 0.3972024)
+#: Past this the true value barely moves, and right here the form gives pi/2 correctly rounded, on every SoC.
+FLAT = {"float32": 8e7, "float16": 2.0**15, "bfloat16": 2.0**15}
 
 
 def float32_form(x: Vec, c: Sequence[float] = FLOAT32) -> Vec:
@@ -29,9 +29,9 @@ def float32_form(x: Vec, c: Sequence[float] = FLOAT32) -> Vec:
 
 
 def float16_form(x: Vec, c: Sequence[float] = FLOAT16) -> Vec:
-    """The 8-bit reciprocal is about a hundredth of the sum, so its error does not show."""
-    radicand = (x * x + c[0]) * c[1]
-    return x / axpy(c[3], sqrt(radicand) + c[2], radicand.apply("vrec"))
+    """The 8-bit estimate makes about a hundredth of the result, so its error does not show."""
+    square = x * x + c[0]
+    return x / ((sqrt(axpy(c[1], square, square.apply("vrsqrt"))) + c[2]) * c[3])
 
 
 def bfloat16_form(x: Vec, c: Sequence[float] = BFLOAT16) -> Vec:

@@ -1,7 +1,7 @@
 """AtanGrad.
 
-y^2 overflows long before the result underflows, the more so for a large dy. float32 scales a large y by a power of two.
-bfloat16 divides by two factors whose product is within 1e-4 of 1 + y^2. A float16 square cannot overflow.
+y^2 overflows long before the result underflows, the more so for a large dy. So a large y is scaled by a power of two.
+A float16 square cannot overflow.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from .common.declaration import Port
 from .common.elementary import widened
 from .common.entry import entry
 from .common.math_operator import gradient
-from .common.vector import Vec, maximum, minimum, where
+from .common.vector import Vec, where
 
 
 def atan_grad_compute(y: Vec, dy: Vec) -> Vec:
@@ -19,8 +19,6 @@ def atan_grad_compute(y: Vec, dy: Vec) -> Vec:
     if dtype == "float16":
         return dy / (y * y + 1)
     size = abs(y)
-    if dtype == "bfloat16":
-        return dy / maximum(size, 64) / (minimum(size * (1 / 64), 1) * size + 1 / 64)
     scale = where(size, "gt", 2.0**63, 2.0**-65, 1.0)
     size = size * scale
     return dy * scale / (size * size + scale) * scale  # as a term, `scale` is either 1 or negligible

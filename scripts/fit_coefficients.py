@@ -2,9 +2,10 @@
 
     python scripts/fit_coefficients.py [--check] [OPERATOR ...]
 
-Each fit runs the kernel's own formula in float64, starts from a rough guess, and minimises the largest relative error.
+Each fit runs the kernel's own formula in float64, starts from a rough guess, and minimises the largest error in ULP.
 The coefficients are then rounded to float32 one at a time, and the rest fitted again to make up for each rounding.
---check exits 1 unless every kernel holds exactly the coefficients found here.
+--check exits 1 unless the kernels hold the coefficients found here. Another BLAS may end on other last digits, so it
+accepts coefficients within 1% whose error is as small, to half a float32 ULP.
 """
 
 from __future__ import annotations
@@ -17,14 +18,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize
+from scipy import ndimage, optimize, special
 
-from ascend_kernels.impl import acosh_grad, asinh, atan
+from ascend_kernels.impl import acosh_grad, asinh, atan, bessel_i0e, bessel_i1e
 from ascend_kernels.impl.common.vector import DslUnit, Vec, sqrt
 
 Array = NDArray[np.float64]
 Errors = Callable[[Array], Array]
-POINTS = 600
+POINTS, PIN_WEIGHT = 600, 100
 
 
 class Fit(NamedTuple):
@@ -34,6 +35,10 @@ class Fit(NamedTuple):
     target: Callable[[Array], Array]
     points: Array
     guess: Sequence[float]
+    #: A point, and the value that an edge rule demands there.
+    pin: tuple[float, float] | None = None
+    #: The relative errors of vrsqrt that the form must bear.
+    biases: Sequence[float] = (0,)
 
 
 def up_to(limit: float, scale: float = 1.0) -> Array:
@@ -47,20 +52,70 @@ def _asinh_form(x: Vec, c: Any) -> Vec:
     return asinh.near_zero_form(x, square, sqrt(square + 0.25), c)
 
 
+def _uncapped(form: Callable[..., Vec]) -> Callable[[Vec, Any], Vec]:
+    return lambda x, c: form(x, x, c)
+
+
 FITS = [
     Fit("atan", "FLOAT32", atan.float32_form, np.arctan, up_to(2**26), (1, 0.2, 0.21, 0.2, 0.18, 0.19)),
-    Fit("atan", "FLOAT16", atan.float16_form, np.arctan, up_to(2**15), (0.84, 100, 6.3, 0.064)),
+    Fit(
+        "atan",
+        "FLOAT16",
+        atan.float16_form,
+        np.arctan,
+        up_to(2**15),
+        (0.84, 30, 3.5, 0.12),
+        (atan.FLAT["float16"], np.pi / 2),
+        (-(2**-8), 2**-8),
+    ),
     Fit("atan", "BFLOAT16", atan.bfloat16_form, np.arctan, up_to(2**15), (0.4, 0.36, 0.4)),
     Fit("asinh", "FLOAT32", _asinh_form, np.arcsinh, up_to(asinh.NEAR_ZERO), (0.75, -0.09, 0.63)),
     Fit("acosh_grad", "FLOAT32", acosh_grad.near_zero_form, np.sinh, up_to(acosh_grad.NEAR_ZERO), (42, 840, 2e-4)),
+    Fit(
+        "bessel_i0e",
+        "FLOAT32",
+        bessel_i0e.float32_form,
+        special.i0e,
+        up_to(1e9, 2),
+        (-0.6086, 0.3347, 1.387, -0.1313, -1.261, -0.585, 1.306, 0.92, -0.381, 0.00046, 0.2827),
+        (0, 1),
+    ),
+    Fit("bessel_i0e", "HALF", bessel_i0e.half_form, special.i0e, up_to(1e9, 2), (-0.83, 0.61, -0.26, -0.92, 0.3, 0.09)),
+    Fit(
+        "bessel_i1e",
+        "FLOAT32",
+        _uncapped(bessel_i1e.float32_form),
+        special.i1e,
+        up_to(1e9, 2),
+        (-0.5215, 0.2916, 5.26, -0.068, 1.643, -0.4366, -0.457, -0.164, 0.0166, 0.8356, 0.53, 0.0555, 0.627, 1.366),
+    ),
+    Fit(
+        "bessel_i1e",
+        "FLOAT16",
+        _uncapped(bessel_i1e.float16_form),
+        special.i1e,
+        up_to(65504, 2),
+        (0.36, -1.1, 0.74, 0.8, 0.45, 0.4),
+    ),
+    Fit(
+        "bessel_i1e",
+        "BFLOAT16",
+        _uncapped(bessel_i1e.bfloat16_form),
+        special.i1e,
+        up_to(1e9, 2),
+        (-1, 0.55, 1.2, 2.5, 0.64),
+    ),
 ]
 
 
 class Float64Unit(DslUnit):
-    """Runs a formula on NumPy arrays, with neither rounding to float32 nor 8-bit estimates."""
+    """Runs a formula on NumPy arrays, with no rounding to float32."""
+
+    def __init__(self, bias: float) -> None:
+        self.bias = bias
 
     def issue(self, name: str, *operands: Any) -> Any:
-        return _INSTRUCTIONS[name](*operands)
+        return operands[0] ** -0.5 * (1 + self.bias) if name == "vrsqrt" else _INSTRUCTIONS[name](*operands)
 
     def constant(self, value: float, dtype: str) -> Any:
         return value
@@ -76,7 +131,6 @@ _INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     "vsqrt": np.sqrt,
     "vexp": np.exp,
     "vlog": np.log,
-    "vrec": np.reciprocal,
     "vaxpy": lambda x, y, factor: x * factor + y,
 }
 
@@ -104,14 +158,23 @@ def minimax(errors: Errors, start: Array) -> Array:
     return c
 
 
-def solve(fit: Fit) -> tuple[tuple[float, ...], float]:
-    """The coefficients, each in the fewest digits that give its float32, and their largest relative error."""
-    x, wanted = Vec(fit.points, unit=Float64Unit()), fit.target(fit.points)
+def errors_of(fit: Fit) -> Errors:
+    """The function from coefficients to the weighted relative error at each point."""
+    points, wanted = fit.points, fit.target(fit.points)
+    # An ULP is relatively larger low in a binade. Small results cross binades too fast for the points to follow.
+    weights = ndimage.maximum_filter1d(np.where(wanted < 1 / 16, 1, np.frexp(wanted)[0]), 3)
+    if fit.pin:
+        points, wanted, weights = np.r_[points, fit.pin[0]], np.r_[wanted, fit.pin[1]], np.r_[weights, PIN_WEIGHT]
 
     def errors(c: Array) -> Array:
-        return fit.form(x, c.tolist()).tensor / wanted - 1
+        results = [fit.form(Vec(points, unit=Float64Unit(bias)), c.tolist()).tensor for bias in fit.biases]
+        return np.ravel((results / wanted - 1) * weights)
 
-    c = optimize.least_squares(errors, fit.guess, method="lm", xtol=1e-14, ftol=1e-14, gtol=1e-14).x
+    return errors
+
+
+def solve(errors: Errors, guess: Sequence[float]) -> Array:
+    c = optimize.least_squares(errors, guess, method="lm", xtol=1e-14, ftol=1e-14, gtol=1e-14).x
     # The coefficient whose rounding hurts most goes first, while the others can still make up for it.
     harm = [abs(errors(c + step) - errors(c)).max() for step in np.diag(c * 2.0**-24)]
     order = np.argsort(harm)[::-1]
@@ -125,7 +188,22 @@ def solve(fit: Fit) -> tuple[tuple[float, ...], float]:
 
         c[free] = minimax(errors_of_free, c[free])
         c[index] = np.float32(c[index])
-    return tuple(float(str(np.float32(value))) for value in c), abs(errors(c)).max()
+    return c
+
+
+def report(fit: Fit) -> bool:
+    """Print the fitted coefficients; return whether the kernel holds them."""
+    errors = errors_of(fit)
+    with np.errstate(all="ignore"):
+        fitted = solve(errors, fit.guess)
+    kernel = importlib.import_module(f"ascend_kernels.impl.{fit.operator}")
+    held = np.array(getattr(kernel, fit.constant), np.float32)
+    error = abs(errors(fitted)).max()
+    same = held.shape == fitted.shape and np.allclose(held, fitted, rtol=0.01)
+    same = same and abs(errors(held)).max() <= error + 2**-25
+    print(f"impl/{fit.operator}.py, error {error:.2g}{'' if same else '; the kernel holds others'}")
+    print(f"{fit.constant} = ({', '.join(map(str, fitted.astype(np.float32)))})")
+    return same
 
 
 def main() -> int:
@@ -136,16 +214,8 @@ def main() -> int:
     known = sorted({fit.operator for fit in FITS})
     if unknown := set(options.operators) - set(known):
         parser.error(f"{', '.join(sorted(unknown))}: only {', '.join(known)} have coefficients")
-    stale = False
-    for fit in FITS:
-        if fit.operator in (options.operators or known):
-            with np.errstate(all="ignore"):
-                coefficients, error = solve(fit)
-            held = getattr(importlib.import_module(f"ascend_kernels.impl.{fit.operator}"), fit.constant)
-            stale |= held != coefficients
-            note = "" if held == coefficients else "; the kernel holds others"
-            print(f"impl/{fit.operator}.py, error {error:.2g}{note}\n{fit.constant} = {coefficients}")
-    return int(options.check and stale)
+    held = [report(fit) for fit in FITS if fit.operator in (options.operators or known)]
+    return int(options.check and not all(held))
 
 
 if __name__ == "__main__":

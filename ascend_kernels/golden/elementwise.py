@@ -47,7 +47,7 @@ def bessel_i0e(x: Any) -> Array:
 
 @golden()
 def bessel_i1e(x: Any) -> Array:
-    return special.i1e(*wide(x))
+    return np.copysign(special.i1e(*wide(x)), *wide(x))
 
 
 @golden()

@@ -31,11 +31,11 @@ def refined_rsqrt(x: Vec, steps: int) -> Vec:
 
 
 def _divide(x: Vec, y: Vec) -> Vec:
-    """For 2^-126 <= |y| <= 2^126."""
-    estimate = y.apply("vrec")
-    reciprocal = estimate * (2 - y * estimate)
-    quotient = x * reciprocal
-    return quotient - (y * quotient - x) * reciprocal
+    """For 2^-126 <= |y| <= 2^104: two Newton steps on the reciprocal."""
+    reciprocal = y.apply("vrec")
+    for _ in range(2):
+        reciprocal = reciprocal - reciprocal * (y * reciprocal - 1)
+    return x * reciprocal
 
 
 def _sqrt(x: Vec) -> Vec:

@@ -1,0 +1,58 @@
+"""BesselI0e.
+
+i0e(x) falls from 1 to 1/sqrt(2 pi x), and its asymptotic series misses a part that decays exponentially. So each form
+combines square roots of |x| + const with a polynomial in one decaying exponential, and covers the whole line with no
+select. The constants are a minimax fit.
+"""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from .common.cann import soc_family
+from .common.declaration import ASCEND_310, Port
+from .common.elementary import widened
+from .common.entry import entry
+from .common.math_operator import function
+from .common.vector import Vec, axpy, exp, log, sqrt
+
+FLOAT32 = (
+    -0.6084198,
+    0.3338528,
+    1.3850173,
+    -0.13052572,
+    -1.2581527,
+    -0.58534676,
+    1.3052284,
+    0.91965306,
+    -0.38042286,
+    0.00048549066,
+    0.28267848,
+)
+HALF = (-0.83063054, 0.6082069, -0.2605771, -0.9190001, 0.29759732, 0.086534)
+
+
+def float32_form(size: Vec, c: Sequence[float] = FLOAT32) -> Vec:
+    decay = exp(size * c[0])
+    linear = decay + c[1]
+    quadratic = decay * linear
+    shifted = axpy(c[2], linear, size)
+    roots = axpy(c[6], axpy(c[5], decay, sqrt(axpy(c[3], quadratic, shifted) + c[4])), sqrt(shifted))
+    return axpy(c[10], axpy(c[9], sqrt(quadratic), (linear + c[8]) * quadratic), c[7] / roots)
+
+
+def half_form(size: Vec, c: Sequence[float] = HALF) -> Vec:
+    """The logarithm and the exponential cost less than a root and a division."""
+    decay = exp(size * c[0])
+    tail = exp(log(axpy(c[1], decay, size + c[2])) * -0.5 + c[3])
+    return axpy(c[4], decay * (decay + c[5]), tail)
+
+
+def bessel_i0e_compute(x: Vec) -> Vec:
+    """y = exp(-|x|) * I0(x), where I0 is the modified Bessel function of order 0"""
+    size = widened(abs(x)) if x.dtype == "float16" else abs(widened(x))
+    return float32_form(size) if x.dtype == "float32" or soc_family() == ASCEND_310 else half_form(size)
+
+
+BESSEL_I0E = function("BesselI0e", "bessel_i0e", bessel_i0e_compute, Port("x"), ulp=6, ulp_310=10)
+bessel_i0e = entry(BESSEL_I0E)
