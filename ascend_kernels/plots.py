@@ -56,7 +56,7 @@ def accuracy(path: Path, title: str, along: str, starts: Any, errors: Any, bound
 
 
 def cost(path: Path, title: str, rows: Sequence[Comparison]) -> None:
-    """A line for each operator, the largest speed-up first, and a panel for float32 and for float16 if there are several."""
+    """A line for each operator, the largest speed-up first, in a panel for float32 and one for float16."""
     dtypes = list(dict.fromkeys(row.dtype for row in rows))
     dtypes = [dtype for dtype in ("float32", "float16") if dtype in dtypes] or dtypes
     shown = [row for row in rows if row.dtype in dtypes]

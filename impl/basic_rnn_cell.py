@@ -247,8 +247,8 @@ BASIC_RNN_CELL = Operator(
     offered(*FLOATS, ascend310=True),
     program=basic_rnn_cell_program,
     attrs=(Attr("expose_hidden", bool, False), Attr("num_output", int, 0)),
-    # An h_t that lies near a tie can round to the other float16 neighbour, which o_t then shows in either dtype.
-    error=Bound(float32=2**13, half=1.5, cancels=True),
+    # An h_t near a tie can round to the other float16 neighbour: `verify` allows o_t for that where it can happen.
+    error=Bound(float32=8, half=0.51, cancels=True),
     check=_check,
     unconfirmed=(ASCEND_910B,),
 )

@@ -22,14 +22,16 @@ _EPS, _LARGEST = float(_FLOAT32.eps), float(_FLOAT32.max)
 _EXACT = {np.maximum, np.minimum, np.absolute, np.negative, np.sign, np.floor, np.clip, np.where}
 #: Operations whose result for NaN the specification leaves open.
 _OPEN_FOR_NAN = {np.maximum, np.minimum, np.sign, np.greater, np.greater_equal, np.less, np.less_equal}
+#: Functions that a kernel approximates, and so misses by more than a rounding.
+_APPROXIMATED = {np.exp, np.log, np.tanh}
 _MOVES = {np.reshape, np.transpose, np.broadcast_to, np.expand_dims, np.copy, np.ravel}
 
 
 class Rounding(NamedTuple):
     #: The declared bound, in float32 ULP.
     ulps: float
-    #: What an underflow can lose.
-    underflow: float
+    #: Whether subnormals may become zero.
+    flushes: bool
     #: Whether the chip lacks inf and NaN.
     saturates: bool
 
@@ -80,7 +82,7 @@ class Ball(NDArrayOperatorsMixin):
         if np.dtype(dtype) in (self.dtype, np.float64):
             return Ball(self.mid.astype(np.float64), self.radius.copy(), self.rounding, dtype)
         rounded = self._apply(lambda x: x.astype(dtype).astype(np.float64), [self], rounds=False)
-        flushed = (self.rounding.underflow >= _FLOAT32.tiny) & (abs(rounded.mid) < ml_dtypes.finfo(dtype).tiny)
+        flushed = self.rounding.flushes & (abs(rounded.mid) - rounded.radius < float(ml_dtypes.finfo(dtype).tiny))
         return Ball(rounded.mid, rounded.radius + np.where(flushed, abs(rounded.mid), 0), self.rounding, dtype)
 
     def sum(self, *args: Any, **kwargs: Any) -> Ball:
@@ -135,6 +137,8 @@ class Ball(NDArrayOperatorsMixin):
             undefined = [np.isinf(operand.radius) for operand in operands]
         if function is np.divide:
             undefined.append((operands[1].radius > 0) & (operands[1].radius >= abs(operands[1].mid)))
+        if function in _APPROXIMATED:
+            radius = radius + np.nan_to_num(self.rounding.ulps * _EPS * abs(mid), posinf=0)
         if function is np.power and (operands[1].mid % 1).any():
             # The device has no power: it is exp(p * ln a), and the logarithm and the product each round.
             radius = radius + np.nan_to_num(_EPS * abs(mid * np.log(mid)), posinf=0)
@@ -153,7 +157,7 @@ class Ball(NDArrayOperatorsMixin):
     def _rounded(self, mid: Any, radius: Any) -> Ball:
         size = np.where(np.isfinite(mid), abs(mid), 0)
         radius = np.maximum(radius + _EPS / 2 * size, self.rounding.ulps * _EPS * size)
-        radius = radius + self.rounding.underflow * (size > 0)
+        radius = radius + float(_FLOAT32.tiny if self.rounding.flushes else _FLOAT32.smallest_subnormal) * (size > 0)
         return Ball(mid, np.where(size + radius <= _LARGEST, radius, np.inf), self.rounding)
 
 

@@ -51,8 +51,7 @@ def run_golden(operator: Operator, target: Target, inputs: Sequence[Any], attrs:
     reference = getattr(golden, name).results
     if not operator.error.cancels:
         return [Expected(value) for value in reference(*inputs, **attrs)]
-    underflow = _FLOAT32.tiny if _stressed(target) else _FLOAT32.smallest_subnormal
-    rounding = Rounding(bound_of(operator, target, "float32"), float(underflow), target.soc.saturates)
+    rounding = Rounding(bound_of(operator, target, "float32"), target.flush, target.soc.saturates)
 
     def tracked(given: Any) -> Any:
         if isinstance(given, list):
@@ -78,6 +77,8 @@ def errors(operator: Operator, target: Target, got: Array, expected: Expected) -
         error[np.isinf(radius)] = -1
     if _stressed(target) and is_float(got.dtype):
         error[_is_subnormal(want, got.dtype)] = -1
+        if target.flush and radius is not None:
+            error[(got == 0) & (abs(want) - radius < float(ml_dtypes.finfo(got.dtype).tiny)) & (want != 0)] = -1
     return error
 
 
