@@ -40,9 +40,10 @@ class Spec(NamedTuple):
         return Spec("uint8", (-(-self.size // 8),)) if self.dtype == "uint1" else self
 
     def holds(self, dtype: str, size: int) -> bool:
-        """CANN hands a bool tensor over as int8."""
+        """A bool is a byte, which kernels take as int8 or uint8."""
         one, other = self.stored, Spec(dtype, (size,)).stored
-        return one.size == other.size and (one.dtype == other.dtype or {one.dtype, other.dtype} == {"bool", "int8"})
+        dtypes = {one.dtype, other.dtype}
+        return one.size == other.size and (len(dtypes) == 1 or dtypes in ({"bool", "int8"}, {"bool", "uint8"}))
 
     def __str__(self) -> str:
         return f"{self.dtype}:{','.join(map(str, self.shape))}"

@@ -164,3 +164,19 @@ def test_a_long_chain_needs_no_recursion_and_leaves_nothing_behind():
     before = tensors()
     assert cost.measure(build([(-1,)], "elewise", chain).graph([(8,)]), DEFAULT_SOC).cycles() == 5000
     assert tensors() <= before
+
+
+@pytest.mark.parametrize(
+    ("function", "args", "expected"),
+    [
+        ("refine_shapes_for_broadcast", ((2, 3, 1, 4), (1, 4)), ([6, 4], [1, 4])),
+        ("broadcast_shapes", ((3,), (2, 1)), ([1, 3], [2, 1], [2, 3])),
+        ("refine_shape_axes", ((2, 1, 3), []), ([6], [])),
+        ("simplify_axis_shape", ((2, 3, 4, 5), range(1, 3)), ([2, 12, 5], [1])),
+        ("shape_refine", ((2, 1, 4), [2]), ([2, 4], [1])),
+        ("axis_check", (3, [-1, 2, 0]), [0, 2]),
+        ("scalar2tensor_one", ((),), [1]),
+    ],
+)
+def test_shape_helpers(function, args, expected):
+    assert getattr(shape_util, function)(*args) == expected

@@ -84,7 +84,7 @@ def fused_shapes(shapes: Shapes) -> Shapes:
 
 
 def _reduce_case(ins: Sequence[Description], options: dict[str, Any]) -> list[Description]:
-    roles = [description.get("rel_pos_to_reduce") for description in ins]
+    roles = [description.get("rel_pos_to_reduce", "") for description in ins]
     if roles.count("axis") != 1 or "before" not in roles or not isinstance(options.get("keepdims"), bool):
         raise Refusal("the pattern reduce needs rel_pos_to_reduce on each dict, one axis dict, and keepdims")
     axis, rank = ins[roles.index("axis")], len(_shape(ins[roles.index("before")]))
@@ -98,11 +98,15 @@ def _reduce_case(ins: Sequence[Description], options: dict[str, Any]) -> list[De
         axes = list(range(rank))
     # With nothing to reduce, CANN reduces over a new axis of size 1.
     added, axes = ([], axes) if axes else ([1], [0])
+    before = added + _shape(ins[roles.index("before")])
+    after = [
+        1 if index in axes else dim for index, dim in enumerate(before) if options["keepdims"] or index not in axes
+    ]
+    shapes = {"axis": [len(axes)], "after": after or [1]}
     return [
-        {**_description([len(axes)], "reduce"), "value": axes, "rel_pos_to_reduce": role}
-        if role == "axis"
-        else {**_description(added + _shape(description), "reduce"), "rel_pos_to_reduce": role}
-        for description, role in zip(ins, roles, strict=True)
+        {**_description(shapes.get(role) or added + _shape(given), "reduce"), "rel_pos_to_reduce": role}
+        | ({"value": axes} if role == "axis" else {})
+        for given, role in zip(ins, roles, strict=True)
     ]
 
 

@@ -115,6 +115,9 @@ def _require_early_dtype(function: str, tensor: Tensor) -> None:
 def _tuple_sum(input_tensor_list: Any, axis: Any, keepdims: bool = False) -> tuple[Tensor, ...]:
     for tensor in input_tensor_list:
         _require_early_dtype("tuple_sum", tensor)
+    if axis in ([], ()) and len(input_tensor_list) == 2:
+        fitted = [cast_to_fit("tuple_sum", ("float16", "float32", "int32"), x)[0] for x in input_tensor_list]
+        return tuple(FUNCTIONS["vmuls"](tensor, 1) for tensor in fitted)
     return reductions.tuple_sum(input_tensor_list, axis, keepdims)
 
 

@@ -92,7 +92,7 @@ def simplify_axis_shape(shape: Sequence[int], axis: Sequence[int]) -> tuple[list
     """Merge neighbours that are both reduced or both kept. With no axis, CANN keeps the first dimension alone."""
     if not axis:
         return [shape[0]], [0]
-    axes = wrap_axes_to_positive(axis, len(shape))
+    axes = wrap_axes_to_positive(list(axis), len(shape))
     runs = [list(run) for _, run in itertools.groupby(range(len(shape)), key=axes.__contains__)]
     merged = [math.prod(shape[index] for index in run) for run in runs]
     return merged, [number for number, run in enumerate(runs) if run[0] in axes]
