@@ -1,0 +1,106 @@
+import json
+import runpy
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from ascend_kernels import catalog, golden, target
+from ascend_kernels.cli import app
+from ascend_kernels.impl.common.declaration import Shape
+from ascend_kernels.sim.soc import DEFAULT_SOC
+from ascend_kernels.verify import accuracy, judge
+from ascend_kernels.verify.ball import Ball, Rounding
+from ascend_kernels.verify.cases import cases, columns, ordinary_case
+
+EVERY_TYPE = pytest.mark.parametrize("operator", catalog.TYPES.values(), ids=catalog.TYPES)
+
+
+def last_column(operator):
+    labels = columns(operator, DEFAULT_SOC)
+    return labels.get("float32") or [*labels.values()][-1]
+
+
+@EVERY_TYPE
+def test_cases_reach_every_declared_branch(operator):
+    found = cases(operator, DEFAULT_SOC, last_column(operator))
+    calls = [case.call(DEFAULT_SOC) for case in found]
+    for attr in (attr for attr in operator.attrs if attr.used):
+        wanted = {True, False} if attr.type is bool else set(attr.samples)
+        assert wanted <= {case.attrs.get(attr.name, attr.default) for case in found}
+    for port in operator.inputs:
+        assert {port.name in case.absent for case in found} == {False, port.optional}
+        if port.shape is Shape.SCALAR:
+            assert set(port.special) <= {case.pinned.get(port.name) for case in found}
+    assert any(0 in call.results[0].shape for call in calls)
+
+
+@EVERY_TYPE
+def test_ordinary_results_are_judged_and_the_allowance_is_small(operator):
+    case = ordinary_case(operator, last_column(operator))
+    inputs = case.inputs(seed=0)
+    with target() as chosen, np.errstate(all="ignore"):
+        expected = judge.run_golden(operator, chosen, inputs, case.attrs)
+    for value, radius in expected:
+        assert np.isfinite(value).mean() > 0.5
+        if radius is not None:
+            assert np.isfinite(radius).mean() > 0.9
+            assert np.nanmedian(radius / np.maximum(abs(value), 1e-30)) < 2e-4  # under a float16 rounding
+    if operator.entry in catalog.OPERATORS:
+        plain = getattr(golden, operator.entry).results(*inputs, **case.attrs)
+        for (value, _), want in zip(expected, plain, strict=True):
+            np.testing.assert_allclose(value, want, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda a, b, c: (a * b - c) / (abs(a) + 0.25),
+        lambda a, b, c: np.sqrt(a * a + b * b) - np.sqrt(a * a),
+        lambda a, b, c: np.where(a * b > c, a, np.sign(a * b - c)),
+        lambda a, b, c: (a * b * c).astype(np.float16).astype(a.dtype) * c,
+        lambda a, b, c: (a * b).sum(0) + (a.T @ c)[0],
+    ],
+)
+def test_a_ball_holds_what_float32_computes(formula):
+    a, b = np.random.default_rng(0).uniform(-2, 2, (2, 50, 2000)).astype(np.float32)
+    inputs = a, b, np.where(a > 0, a * b, b)
+    ball = formula(*(Ball.exact(x, Rounding(1, False, False)) for x in inputs))
+    share = abs(formula(*inputs) - ball.mid) / np.maximum(ball.radius, 1e-300)
+    assert 0.1 < share.max() <= 1
+
+
+def test_a_ball_marks_what_float32_does_not_define():
+    with np.errstate(all="ignore"):
+        for saturates, defined in ((False, [True, False, True]), (True, [True, False, False])):
+            x = Ball.exact([2, 1e30, 0], Rounding(1, False, saturates))
+            assert np.isfinite((1 / np.sqrt(x * x)).radius).tolist() == defined
+        with pytest.raises(TypeError, match="radius"):
+            np.asarray(x * x)
+
+
+def test_an_exhaustive_sweep_covers_each_bit_pattern_once():
+    parts = accuracy.parts(accuracy.Part("rsqrt", "Ascend910B2", "float32", "x", exhaustive=True))
+    size = 2**32 // len(parts)
+    with target() as chosen:
+        for part in (parts[0], parts[333], parts[-1]):
+            blocks = [x.view(np.uint32) for (x,) in accuracy._stepped(catalog.TYPES["rsqrt"], part, chosen)]
+            assert np.array_equal(np.concatenate(blocks), np.arange(size) + part.number * size)
+    tally = accuracy.measure(parts[254])
+    assert tally.judged == size and 0.5 < tally.worst.ulp == tally.bins.max() < 2
+    assert accuracy.bin_starts()[tally.bins >= 0].tolist() == [1, 1.125, 1.25, 1.375]
+
+
+def test_msopst_cases_load_their_data(tmp_path):
+    arguments = ["msopst", "--out", str(tmp_path / "new"), "--soc", "Ascend910A"]
+    assert CliRunner().invoke(app, arguments).exit_code == 0
+    expected = runpy.run_path(str(tmp_path / "new/expected.py"))
+    found = [case for file in (tmp_path / "new").glob("*.json") for case in json.loads(file.read_text())]
+    assert {"Atan", "ApplyAdamD", "BasicRNNCell"} <= {case["op"] for case in found}
+    for case in found:
+        for tensor in case["input_desc"]:
+            assert np.fromfile(tmp_path / "new" / tensor["value"], *tensor["type"]).size == np.prod(tensor["shape"])
+        results = expected[case["calc_expect_func_file"].split(":")[1]](x=None)
+        for tensor, result in zip(case["output_desc"], results, strict=True):
+            assert result.size == np.prod(tensor["shape"]) and np.isfinite(result).all(), case["case_name"]
+    assert "not an empty folder" in CliRunner().invoke(app, arguments).stderr
