@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -248,11 +248,20 @@ class Function:
 
     def compile(self, result: Expr | int = 0) -> Compiled:
         """End the function by returning `result`, and compile it."""
-        self.return_(result)
-        body = tirx.stmt_seq(*self._allocations, *self._blocks[0])
-        function = tirx.PrimFunc(self.parameters, body, ret_type=PrimType("int64"))
-        with _compiling:
-            module = tvm.IRModule({"main": function.with_attr({"global_symbol": "main", "target": host()})})
-            for lower in (tirx.transform.MakePackedAPI, tirx.transform.LowerTVMBuiltin):
-                module = lower()(module)
-            return tvm.get_global_func("target.build.llvm")(module, host())["main"]
+        return compile_together([self], result)[0]
+
+
+def compile_together(functions: Sequence[Function], result: Expr | int = 0) -> list[Compiled]:
+    """Compile functions as one module, and so pay LLVM's set-up once. Each ends by returning `result`."""
+    named = {}
+    for number, function in enumerate(functions):
+        function.return_(result)
+        name, body = f"function{number}", tirx.stmt_seq(*function._allocations, *function._blocks[0])
+        built = tirx.PrimFunc(function.parameters, body, ret_type=PrimType("int64"))
+        named[name] = built.with_attr({"global_symbol": name, "target": host()})
+    with _compiling:
+        module = tvm.IRModule(named)
+        for lower in (tirx.transform.MakePackedAPI, tirx.transform.LowerTVMBuiltin):
+            module = lower()(module)
+        library = tvm.get_global_func("target.build.llvm")(module, host())
+        return [library[name] for name in named]
