@@ -64,13 +64,17 @@ class _Matrix:
 
     def _move(self, buffer: Any, column: Any, columns: int, run: int, storing: bool) -> None:
         burst, gap = (count // per_block(buffer.dtype) for count in (run, self._pitch - run))
-        calls, bursts, gap = (1, columns, gap) if gap <= _MAX_GAP else (columns, 1, 0)
-        with self._kernel.tik.for_range(0, calls) as call:
-            near, far = buffer[call * run], self._tensor[self._start + (column + call) * self._pitch]
-            if storing:
-                self._kernel.tik.data_move(far, near, 0, bursts, burst, 0, gap)
-            else:
-                self._kernel.tik.data_move(near, far, 0, bursts, burst, gap, 0)
+
+        def move(near: Any, number: Any, bursts: int, gap: int) -> None:
+            far = self._tensor[self._start + number * self._pitch]
+            ends, gaps = ((far, near), (0, gap)) if storing else ((near, far), (gap, 0))
+            self._kernel.tik.data_move(*ends, 0, bursts, burst, *gaps)
+
+        if gap <= _MAX_GAP:
+            move(buffer, column, columns, gap)
+        else:
+            with self._kernel.loop(0, columns) as number:
+                move(buffer[number * run], column + number, 1, 0)
 
 
 class _Cell:
@@ -88,7 +92,7 @@ class _Cell:
         rounds, state_size = ceil_div(self._tiles, cores), self._hidden * _AREA
         products = kernel.workspace("float32", cores * self._lanes, "products")
         states = kernel.workspace("float16", cores * 2 * state_size, "states")
-        with kernel.cores(cores) as core, kernel.tik.for_range(0, rounds) as turn:
+        with kernel.cores(cores) as core, kernel.loop(0, rounds) as turn:
             self._tile, self._products = core * rounds + turn, products[core * self._lanes]
             old, new = (_Matrix(kernel, states, 1, (2 * core + side) * state_size) for side in (0, 1))
             with kernel.tik.if_scope(self._tile < self._tiles):
@@ -102,7 +106,7 @@ class _Cell:
 
     def _each_chunk(self, work: Callable[[Any], None]) -> None:
         """The last chunk of columns starts early, and repeats some of the work, so that all have one size."""
-        with self.kernel.tik.for_range(0, ceil_div(self._hidden, self._columns)) as chunk:
+        with self.kernel.loop(0, ceil_div(self._hidden, self._columns)) as chunk:
             work(self.kernel.at_most(chunk * self._columns, self._hidden - self._columns))
 
     def _load(self, name: str, column: Any) -> Any:
@@ -170,7 +174,7 @@ class _Cell:
 
             multiply(0, first + 1, True)
             if later:
-                with kernel.tik.for_range(0, later) as step:
+                with kernel.loop(0, later) as step:
                     multiply(first + 1 + step * _DEPTH, _DEPTH, False)
             kernel.tik.fixpipe(self._products, sums, self._columns, 2 * FRACTAL, 0, 0)
         kernel.move(result, self._products, self._lanes)
@@ -190,16 +194,16 @@ class _Cell:
         count = self._columns * FRACTAL
         bias = self._vector(name, column * FRACTAL, count)
         # A graph does not clear a vector's padding, and a NaN there would reach every column of the second product.
-        with self.kernel.tik.for_range(self.kernel.at_most(self._width - column * FRACTAL, count), count) as lane:
+        with self.kernel.loop(self.kernel.at_most(self._width - column * FRACTAL, count), count) as lane:
             bias[lane].set_as(0.0)
-        with self.kernel.tik.for_range(0, FRACTAL) as row:
+        with self.kernel.loop(0, FRACTAL) as row:
             line = tile[row * FRACTAL]
             self.kernel.tik.vec_add(FRACTAL, line, line, bias, self._columns, 2 * FRACTAL, 2 * FRACTAL, 2)
         return tile
 
     def _continued(self, tile: Any) -> Any:
         factors = self._vector("cont", self._tile * FRACTAL, FRACTAL)
-        with self.kernel.tik.for_range(0, FRACTAL) as row:
+        with self.kernel.loop(0, FRACTAL) as row:
             line, factor = tile[row * FRACTAL], self.kernel.scalar("float32", factors[row])
             self.kernel.tik.vec_muls(FRACTAL, line, line, factor, self._columns, 2 * FRACTAL, 2 * FRACTAL)
         return tile

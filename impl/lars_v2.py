@@ -37,7 +37,6 @@ def _sum_squares(kernel: Kernel, target: Any, tensor: Any, count: int, core: Any
     tik, tiling = kernel.tik, Tiling(kernel, count, _BLOCK, _TILE + _BLOCK, cores)
     group = min(tiling.rounds, max(_GROUP, ceil_div(tiling.rounds, _MOST_GROUPS)))
     groups, lanes = ceil_div(tiling.rounds, group), round_up(tiling.lanes, REPEAT)
-    totals, total = _zeros(kernel, round_up(groups, REPEAT)), kernel.buffer("float32", 1, "total")
 
     def add_squares(sums: Any, tile: Any, start: Any, size: int) -> None:
         filled = kernel.lanes(size, _BLOCK)
@@ -47,15 +46,23 @@ def _sum_squares(kernel: Kernel, target: Any, tensor: Any, count: int, core: Any
         issue(kernel, "vmul", filled, tile, tile, tile)
         issue(kernel, "vadd", filled, sums, sums, tile)
 
-    with tik.for_range(0, groups) as number:
+    def sum_group(total: Any, number: Any) -> None:
         sums = _zeros(kernel, lanes)
-        with tik.for_range(0, group, thread_num=min(2, group)) as member:
+        with kernel.loop(0, group, threads=min(2, group)) as member:
             tile, turn = kernel.buffer("float32", lanes), number * group + member
             with tik.if_scope(turn < tiling.rounds):
                 tiling.visit(core * tiling.rounds + turn, lambda start, size: add_squares(sums, tile, start, size))
         _reduce(kernel, total, sums, REPEAT, lanes // REPEAT, REPEAT // _BLOCK)
-        totals[number].set_as(total[0])
-    _reduce(kernel, target, totals, REPEAT, ceil_div(groups, REPEAT), REPEAT // _BLOCK)
+
+    with tik.new_stmt_scope():
+        if groups == 1:
+            sum_group(target, 0)
+            return
+        totals, total = _zeros(kernel, round_up(groups, REPEAT)), kernel.buffer("float32", 1, "total")
+        with kernel.loop(0, groups) as number:
+            sum_group(total, number)
+            totals[number].set_as(total[0])
+        _reduce(kernel, target, totals, REPEAT, ceil_div(groups, REPEAT), REPEAT // _BLOCK)
 
 
 def lars_v2_program(call: Call, kernel_name: str) -> None:

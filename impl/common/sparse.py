@@ -46,8 +46,7 @@ def update_rows(call: Call, kernel_name: str, trace: Callable[[Kernel, Formula],
         pieces = Tiling(kernel, width, tiles.grain, tiles.capacity())
         # One set of buffers: a row's load cannot then overtake the store of an earlier step.
         tiles.allocate(pieces.lanes)
-        number = kernel.scalar("int64", core)
-        low, high = (kernel.scalar("int64", (number + side) * rows // cores) for side in (0, 1))
+        low, high = (kernel.scalar("int64", (core + side) * rows // cores) for side in (0, 1))
 
         def apply(step: Any, row: Any) -> None:
             def locate(tensor: Any, start: Any) -> tuple[Any, Any]:
@@ -55,7 +54,7 @@ def update_rows(call: Call, kernel_name: str, trace: Callable[[Kernel, Formula],
                     return step * width + start, None
                 return row * width + start, high * width if cores > 1 else None
 
-            with kernel.tik.for_range(0, pieces.rounds, dtype="int64") as piece:
+            with kernel.loop(0, pieces.rounds) as piece:
                 pieces.visit(piece, lambda start, count: tiles.run(count, lambda tensor: locate(tensor, start)))
 
         if rows and width and steps:
@@ -68,11 +67,11 @@ def _each_index(kernel: Kernel, indices: Any, low: Any, high: Any, apply: Callab
     count, block = indices.size, per_block(indices.dtype)
     size = min(_BATCH, max(count // block, 1) * block)
     batch = kernel.buffer(indices.dtype, size, "indices")
-    with kernel.tik.for_range(0, ceil_div(count, size), dtype="int64") as number:
+    with kernel.loop(0, ceil_div(count, size)) as number:
         # The last batch starts early, so as to end with the list, and skips what the one before it covered.
         first = kernel.at_most(number * size, max(count - size, 0))
         kernel.move(batch, indices[first], size)
-        with kernel.tik.for_range(number * size - first, min(size, count), dtype="int64") as position:
+        with kernel.loop(number * size - first, min(size, count)) as position:
             row = kernel.scalar("int64", kernel.scalar(indices.dtype, batch[position]))
             with kernel.tik.if_scope(tik.all(row >= low, row < high)):
                 apply(first + position, row)

@@ -234,6 +234,6 @@ def sweep(formula: Formula, count: int, core: Any, cores: int) -> None:
     """Run a formula over this core's share of its tensors, with double buffers so that transfers overlap the work."""
     kernel, tiles = formula.kernel, Tiles(formula)
     tiling = Tiling(kernel, count, tiles.grain, tiles.capacity(copies=2), cores)
-    with kernel.tik.for_range(0, tiling.rounds, thread_num=min(2, tiling.rounds)) as turn:
+    with kernel.loop(0, tiling.rounds, threads=min(2, tiling.rounds)) as turn:
         tiles.allocate(tiling.lanes)
         tiling.visit(core * tiling.rounds + turn, lambda start, size: tiles.run(size, lambda _: (start, None)))

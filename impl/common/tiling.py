@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Sequence
+from contextlib import contextmanager
+from typing import Any, Callable, Iterator, Sequence
 
 from .call import Call, element_count
 from .cann import platform, tik
@@ -100,9 +101,15 @@ class Kernel:
             register.set_as(limit)
         return register
 
-    def cores(self, count: int) -> Any:
-        """The multi-core loop."""
-        return self.tik.for_range(0, count, name="core", block_num=count)
+    def loop(self, start: Any, stop: Any, threads: int = 1) -> Any:
+        """A loop over int64, so that no offset made from its variable overflows."""
+        return self.tik.for_range(start, stop, thread_num=threads, dtype="int64")
+
+    @contextmanager
+    def cores(self, count: int) -> Iterator[Any]:
+        """The multi-core loop, and the core's number."""
+        with self.tik.for_range(0, count, name="core", block_num=count) as core:
+            yield self.scalar("int64", core)
 
     def build(self, kernel_name: str) -> None:
         self.tik.BuildCCE(kernel_name, list(self._inputs.values()), list(self._outputs.values()))
@@ -162,7 +169,7 @@ class Kernel:
             self.clear(window, 0, block)
         else:
             self.move(window, tensor[first], block)
-        with self.tik.for_range(0, count) as element:
+        with self.loop(0, count) as element:
             ours, theirs = tile[lane + element], window[start - first + element]
             if storing:
                 theirs.set_as(ours)

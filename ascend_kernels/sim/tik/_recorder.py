@@ -136,8 +136,8 @@ class Recorder:
         with self._inside(body, max(1, thread_num)):
             if block_num > 1:
                 self._cores, self._core_scope = block_num, self._scope
-            # With one turn the core's number is 0, and the program keeps the form that it has on many cores.
-            first = loop.variable if loop else self._core + begint if block_num > 1 or self._cores == 1 else start
+            # A kernel on one core keeps the form that it has on many, and so shares its compiled code.
+            first = loop.variable if loop else self._core * int(block_num > 1) + begint
             yield Expr("cast", dtype, (first,), self._scope)
 
     def _check_multi_core(self, begint: Any, endt: Any, thread_num: int, block_num: int) -> None:

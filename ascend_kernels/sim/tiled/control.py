@@ -1,13 +1,12 @@
-"""Compiles the form of a program's control flow: its loops, branches and Scalars. Every Scalar is held in an int64."""
+"""The host code for the form of a program's control flow: its loops, branches and Scalars."""
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from tvm import tirx
 
-from ..native.emit import WORD, Compiled, Expr, Function, cast, word
+from ..native.emit import WORD, Expr, Function, cast, word
 from .dispatch import fail
 from .expr import CONDITION, limits
 from .lowering import Form
@@ -21,8 +20,7 @@ _OPERATIONS |= {"lt": tirx.LT, "le": tirx.LE, "eq": tirx.EQ, "ne": tirx.NE}
 _UNSET = -1
 
 
-@functools.lru_cache(maxsize=256)
-def compile_control(phases: tuple[Form, ...], variables: int) -> Compiled:
+def control_flow(phases: tuple[Form, ...], variables: int) -> Function:
     """`control(table, phase, registers)`: one core's phase. Returns 1 at a fault. Variable 0 is the core's number."""
     f = Function(3)
     table, phase, registers = f.parameters
@@ -35,7 +33,7 @@ def compile_control(phases: tuple[Form, ...], variables: int) -> Compiled:
             control.body(body)
             for index, variable in enumerate(control.variables if number + 1 < len(phases) else ()):
                 f.store(registers + index * WORD, variable.get())
-    return f.compile()
+    return f
 
 
 class _Control:

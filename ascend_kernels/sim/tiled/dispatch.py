@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 
 from tvm import tirx
 
 from ..native.driver import array_address
-from ..native.emit import WORD, Compiled, Expr, Function, cast, word
+from ..native.emit import WORD, Expr, Function, cast, word
 from .fusion import MOST_OPERANDS
 from .table import (
     FAILED,
@@ -38,8 +37,7 @@ def _equal(a: Expr, b: Expr | int) -> Expr:
     return tirx.EQ(word(a), word(int(b) if isinstance(b, int) else b))
 
 
-@functools.cache
-def worker() -> Compiled:
+def worker() -> Function:
     """`work(table, arrays, part)`: one phase on a range of cores. `arrays` is the id of a tuple."""
     f = Function(3)
     original, arrays, part = f.parameters
@@ -57,18 +55,20 @@ def worker() -> Compiled:
         write(f, Space, space, base=tirx.Select(small > 0, block, base), shadow=shadow)
     base, shadow = read(f, Space, chip, "base", "shadow")
     first_stamp = f.let(phase * head.cores + 1)
-    with f.loop(*(tirx.Div(head.cores * (part + side), head.parts) for side in (0, 1))) as core:
+    first, end = (f.let(tirx.Div(head.cores * (part + side), head.parts)) for side in (0, 1))
+    with f.loop(first, end) as turn:
+        # After a barrier, start with the core that ran last: its data is still in the host's cache.
+        core = f.let(tirx.Select((phase & 1) > 0, first + end - 1 - turn, turn))
         own = f.let(part * head.chip_part_stride + core * head.chip_core_stride)
         write(f, Space, chip, base=base + own, shadow=shadow + own * SHADOW_BYTES)
         write(f, Head, table, core=core, stamp=first_stamp + core, first_stamp=first_stamp)
         with f.if_(f.call(head.control, table, phase, scratch + head.registers + core * head.register_stride) > 0):
             f.store(scratch + FAILED * WORD, part + 1)
             f.return_(1)
-    return f.compile()
+    return f
 
 
-@functools.cache
-def dispatch(checks: bool) -> Compiled:
+def dispatch(checks: bool) -> Function:
     """`dispatch(table, position, count)`: runs that many launches in a row, and returns 1 at a fault."""
     f = Function(3)
     table, position, count = f.parameters
@@ -86,7 +86,7 @@ def dispatch(checks: bool) -> Compiled:
                 f.call(head.routine, launch, rows, tirx.Div(head.count, word(LANES)))
             with f.if_((head.count & (LANES - 1)) > 0):
                 _run_tails(f, launch, head, rows)
-    return f.compile()
+    return f
 
 
 def _locate(f: Function, table: Expr, place: Expr, checks: bool) -> None:
@@ -111,7 +111,7 @@ def _locate(f: Function, table: Expr, place: Expr, checks: bool) -> None:
 
 
 def _track(f: Function, table: Expr, operand: Operand, shadow: Expr, given: Expr, culprit: Expr, offset: Expr) -> None:
-    """Cores run in order here. So a byte's first reader in a phase is this core only if no other has read it yet."""
+    """Cores run one by one here, so a byte's first reader in a phase is this core only if no other has read it yet."""
     stamp, first_stamp = read(f, Head, table, "stamp", "first_stamp")
     is_shared, is_write = f.let(operand.space > words(Head)), f.let(_equal(operand.mode, Mode.WRITE))
     with f.loop(0, operand.size) as byte:
@@ -121,7 +121,7 @@ def _track(f: Function, table: Expr, operand: Operand, shadow: Expr, given: Expr
             (writer, is_shared, Fault.WRITTEN_BY_ANOTHER),
             (reader, tirx.And(is_shared, is_write), Fault.READ_BY_ANOTHER),
         ):
-            with f.if_(tirx.And(applies, tirx.And(other >= first_stamp, other < stamp))):
+            with f.if_(tirx.And(applies, tirx.And(other >= first_stamp, tirx.NE(other, stamp)))):
                 write(f, Head, table, other=other)
                 fail(f, table, fault, culprit, offset + byte)
         with f.if_(is_write):

@@ -11,7 +11,8 @@ from ..native import threads
 from ..native.emit import WORD, handle
 from ..numerics import Numerics
 from ..soc import BLOCK_BYTES
-from .control import ARITHMETIC_FAULTS, compile_control
+from .cache import compiled
+from .control import ARITHMETIC_FAULTS, control_flow
 from .dispatch import dispatch, worker
 from .fusion import Live, fuse, live_before
 from .lowering import Lowering
@@ -51,14 +52,18 @@ class Executable:
         first = words(Head) + len(memory.spaces) * words(Space)
         self.lowering = lowering = Lowering(first, memory.places, numerics, checks)
         lowering.variable(kernel.core)
-        self._control = compile_control(tuple(map(lowering.body, phases)), len(lowering.variables))
+        control = control_flow, tuple(map(lowering.body, phases)), len(lowering.variables)
+        # The table holds only handles; this keeps the functions alive.
+        self._code = code = compiled([(worker,), (dispatch, checks), control, *lowering.routines.values()])
+        for position, recipe in lowering.routines.items():
+            lowering.words[position] = handle(code[recipe])
         table_bytes = whole_lines(len(lowering.words) * WORD)
         register_bytes = len(lowering.variables) * WORD if len(phases) > 1 else 0
         self._head = Head(
             words=len(lowering.words),
             spaces=len(memory.spaces),
-            control=handle(self._control),
-            dispatch=handle(dispatch(checks)),
+            control=handle(code[control]),
+            dispatch=handle(code[dispatch, checks]),
             cores=kernel.cores,
             parts=self._parts,
             scratch_slot=memory.scratch_slot,
@@ -73,7 +78,7 @@ class Executable:
         self._table = np.concatenate(
             [self._head, *memory.spaces, lowering.words[first:]], dtype=np.int64, casting="unsafe"
         )
-        self._work, self._address, self._phases = worker(), self._table.ctypes.data, range(len(phases))
+        self._work, self._address, self._phases = code[(worker,)], self._table.ctypes.data, range(len(phases))
 
     def run(self, arrays: Sequence[Array]) -> None:
         """`arrays` are the inputs and then the outputs: in C order and native byte order, and of the declared sizes."""

@@ -29,6 +29,10 @@ class Group(NamedTuple):
     recorded: list[Op]
 
     @property
+    def is_on_one_element(self) -> bool:
+        return _count(self.ops[0]) == 1
+
+    @property
     def is_elementwise(self) -> bool:
         return len(self.ops) > 1 or self.ops[0].instruction not in ("move", "reduce_sum", "matmul")
 

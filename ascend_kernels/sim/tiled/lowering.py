@@ -14,14 +14,14 @@ import numpy as np
 
 from ..graph import BITS
 from ..native.arithmetic import ORDINARY
-from ..native.emit import Compiled, handle
 from ..numerics import Numerics
 from . import routines
+from .cache import Recipe
 from .expr import Expr, Int
 from .fusion import Group, identical
 from .program import GM, Access, Assign, Branch, Element, Loop, Op, Require, Spoil, Storage
 from .routines import Step
-from .table import Launch, Mode, Operand, words
+from .table import LANES, Launch, Mode, Operand, words
 
 Form = tuple[Any, ...]
 
@@ -36,8 +36,8 @@ class Lowering:
         self.operands: dict[int, tuple[str, Access]] = {}
         self.launches: dict[int, list[Op]] = {}
         self.messages: dict[int, str] = {}
-        #: The table holds only their handles.
-        self.routines: list[Compiled] = []
+        #: By the position of the word that is to hold its handle.
+        self.routines: dict[int, Recipe] = {}
         self._places, self._numerics, self._checks = places, numerics, checks
 
     def body(self, statements: Sequence[Any]) -> Form:
@@ -116,33 +116,35 @@ class Lowering:
 
     def _launch(self, statement: Group | Spoil | Element) -> list[tuple[int, Expr]]:
         """An Element or a Spoil has no routine: its launch is there for the shadows."""
-        routine, count, work, scalars = None, 0, 0, list[Expr]()
+        count, work, scalars = 0, 0, list[Expr]()
         if isinstance(statement, Group):
             op, self.launches[len(self.words)] = statement.ops[0], statement.recorded
             routine, operands, scalars = self._routine(statement)
-            self.routines.append(routine)
-            count, work = op.target.count if statement.is_elementwise else 0, op.work
+            if routine:
+                self.routines[len(self.words) + Launch._fields.index("routine")] = routine
+            has_vectors = statement.is_elementwise and not statement.is_on_one_element
+            count, work = op.target.count if has_vectors else 0, op.work
         else:
             mode = Mode.SPOIL if isinstance(statement, Spoil) else Mode(statement.is_write)
             operands = [("set_as", statement.access, mode)]
         length = words(Launch) + len(operands) * words(Operand) + len(scalars)
-        late = self._append(Launch(length, handle(routine), len(operands), count, work))
+        late = self._append(Launch(length, 0, len(operands), count, work))
         for operand in operands:
             late += self._operand(*operand)[1]
         return late + self._append(scalars)
 
-    def _routine(self, group: Group) -> tuple[Compiled | None, list[tuple[str, Access, Mode]], list[Expr]]:
+    def _routine(self, group: Group) -> tuple[Recipe, list[tuple[str, Access, Mode]], list[Expr]]:
         op = group.ops[0]
         if group.is_elementwise:
-            loop = _Elementwise(group)
-            routine = routines.elementwise(tuple(loop.steps), self._numerics) if group.stores else None
+            loop, lanes = _Elementwise(group), 1 if group.is_on_one_element else LANES
+            routine: Recipe = (routines.elementwise, tuple(loop.steps), lanes, self._numerics) if group.stores else ()
             return routine, loop.operands, loop.scalars
         if op.instruction == "matmul":
-            routine = routines.matmul(len(op.reads) > 2, bool(op.detail), self._numerics)
+            routine = routines.matmul, len(op.reads) > 2, bool(op.detail), self._numerics
         elif op.instruction == "reduce_sum":
-            routine = routines.reduce_sum(op.target.dtype, self._numerics)
+            routine = routines.reduce_sum, op.target.dtype, self._numerics
         else:
-            routine = routines.move()
+            routine = (routines.move,)
         operands = [*((op.call, access, Mode.READ) for access in op.reads), (op.call, op.target, Mode.WRITE)]
         return routine, operands, [source for source in op.sources if isinstance(source, Expr)]
 

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
 from tvm import tirx
 
 from ..graph import BITS
 from ..native.arithmetic import Arithmetic, Value
-from ..native.emit import WORD, Compiled, Expr, Function, bitcast, cast, like, select, splat, type_of, word
+from ..native.emit import WORD, Expr, Function, bitcast, cast, like, select, splat, type_of, word
 from ..native.formats import register_type
 from ..numerics import Numerics
 from ..soc import REPEAT_BYTES
 from .program import FRACTAL, item_bytes
-from .table import LANES, Operand, operand_at, read
+from .table import Operand, operand_at, read
 
 #: The sums that a matmul keeps in registers: this many rows by as many columns.
 _TILE = 4
@@ -34,11 +33,11 @@ def _place(f: Function, launch: Expr, number: int) -> list[Expr]:
     return read(f, Operand, operand_at(launch, number), "address", "pitch")
 
 
-@functools.lru_cache(maxsize=512)
-def elementwise(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
+def elementwise(steps: tuple[Step, ...], lanes: int, numerics: Numerics) -> Function:
+    """With one lane, it works on one element, and compiles in a fraction of the time."""
     f = Function(3)
     launch, rows, vectors = f.parameters
-    arithmetic = Arithmetic(f, numerics, LANES)
+    arithmetic = Arithmetic(f, numerics, lanes)
     places = {
         n: _place(f, launch, step.index)
         for n, step in enumerate(steps)
@@ -53,15 +52,15 @@ def elementwise(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
     # A value that is only moved keeps its bits, which widening and narrowing a NaN would not.
     moved = {source for step in steps if step.instruction in ("store", "clear") for source in step.sources}
     bits = {}
-    with f.loop(0, rows) as row, f.loop(0, vectors) as vector:
+    with f.loop(0, rows if lanes > 1 else 1) as row, f.loop(0, vectors if lanes > 1 else 1) as vector:
         for number, step in enumerate(steps):
             sources = [values[source] for source in step.sources]
             if number in places:
-                address = f.let(places[number][0] + row * places[number][1] + vector * (BITS[step.dtype] * LANES // 8))
+                address = f.let(places[number][0] + row * places[number][1] + vector * (BITS[step.dtype] * lanes // 8))
             if step.instruction == "load":
                 values[number] = arithmetic.load(step.dtype, address)
                 if number in moved:
-                    bits[number] = f.load(f"uint{BITS[step.dtype]}", address, LANES)
+                    bits[number] = f.load(f"uint{BITS[step.dtype]}", address, lanes)
             elif step.instruction == "store" and step.sources[0] in bits:
                 f.store(address, bits[step.sources[0]])
             elif step.instruction == "clear":
@@ -72,57 +71,60 @@ def elementwise(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
                 values[number] = Value(f.let(bitcast(register_type(step.dtype), sources[0].expr)), step.dtype)
             elif step.instruction != "scalar":
                 values[number] = arithmetic.apply(step.instruction, sources, step.dtype, step.detail)
-    return f.compile()
+    return f
 
 
 def _clear(f: Function, address: Expr, old: Expr) -> None:
     """Store zeros, unless they are there: a cache line that stays clean is not written back."""
-    any_bits = tirx.call_llvm_pure_intrin(type_of(old)[0], "llvm.vector.reduce.or", old)
+    dtype, lanes = type_of(old)
+    any_bits = tirx.call_llvm_pure_intrin(dtype, "llvm.vector.reduce.or", old) if lanes > 1 else old
     with f.if_(word(any_bits) != word(0)):
         f.store(address, like(old, 0))
 
 
-@functools.cache
-def move() -> Compiled:
+def move() -> Function:
     f = Function(3)
     launch = f.parameters[0]
     (target, target_pitch), (source, source_pitch) = _place(f, launch, 1), _place(f, launch, 0)
     rows, size = read(f, Operand, operand_at(launch, 0), "rows", "size")
     with f.loop(0, rows) as row:
         f.copy(target + row * target_pitch, source + row * source_pitch, size)
-    return f.compile()
+    return f
 
 
 def _lanes(f: Function, vectors: list[Expr], chosen: range) -> Expr:
     return f.let(tirx.Shuffle(vectors, [tirx.const(lane) for lane in chosen]))
 
 
-@functools.cache
-def reduce_sum(dtype: str, numerics: Numerics) -> Compiled:
+def _leading(f: Function, vector: Expr, count: Expr) -> Expr:
+    """Zeros after the first `count` lanes."""
+    lanes = type_of(vector)[1]
+    return f.let(
+        select(tirx.Ramp(tirx.const(0), tirx.const(1), lanes) < splat(cast("int32", count), lanes), vector, 0.0)
+    )
+
+
+def reduce_sum(dtype: str, numerics: Numerics) -> Function:
     """Adds the repeats one after another, and then the lanes as a tree. The order differs among devices."""
     f = Function(3)
     launch, lanes = f.parameters[0], REPEAT_BYTES // item_bytes(dtype)
     (source, pitch), (target, _) = _place(f, launch, 0), _place(f, launch, 1)
     rows, size = read(f, Operand, operand_at(launch, 0), "rows", "size")
-    arithmetic, repeat, zeros = Arithmetic(f, numerics, lanes), f.stack(REPEAT_BYTES), splat(tirx.const(0.0), lanes)
-    arithmetic.store(repeat, Value(zeros, dtype))
-    running = f.variable(zeros)
+    arithmetic, running = Arithmetic(f, numerics, lanes), f.variable(splat(tirx.const(0.0), lanes))
     with f.loop(0, rows) as row:
-        with f.if_(size < REPEAT_BYTES):
-            f.copy(repeat, source + row * pitch, size)
-        terms = arithmetic.load(dtype, tirx.Select(size < REPEAT_BYTES, repeat, source + row * pitch))
-        running.set(arithmetic.apply("vadd", [Value(running.get(), dtype), terms], dtype).expr)
+        # A whole repeat is loaded whatever the mask: in scratch memory the tables follow the cores' buffers.
+        terms = _leading(f, arithmetic.load(dtype, source + row * pitch).expr, tirx.Div(size, word(item_bytes(dtype))))
+        running.set(arithmetic.apply("vadd", [Value(running.get(), dtype), Value(terms, dtype)], dtype).expr)
     total = running.get()
     while lanes > 1:
         halves = [Value(_lanes(f, [total], range(start, start + lanes // 2)), dtype) for start in (0, lanes // 2)]
         lanes //= 2
         total = Arithmetic(f, numerics, lanes).apply("vadd", halves, dtype).expr
     arithmetic.store(target, Value(total, dtype))
-    return f.compile()
+    return f
 
 
-@functools.cache
-def matmul(accumulates: bool, is_ragged: bool, numerics: Numerics) -> Compiled:
+def matmul(accumulates: bool, is_ragged: bool, numerics: Numerics) -> Function:
     """Products of float16 are exact in float32. Each sum has 16 partial sums, on every host, and adds them as a tree."""
     f = Function(3)
     launch, arithmetic = f.parameters[0], Arithmetic(f, numerics, FRACTAL)
@@ -133,10 +135,7 @@ def matmul(accumulates: bool, is_ragged: bool, numerics: Numerics) -> Compiled:
     def operands(base: Expr, count: Expr, first: Expr, step: Expr) -> list[Expr]:
         start = f.let(base + (step * count + first) * row_bytes)
         loaded = [arithmetic.load("float16", start + line * row_bytes).expr for line in range(_TILE)]
-        if not is_ragged:
-            return loaded
-        within = tirx.Ramp(cast("int32", step * FRACTAL), tirx.const(1), FRACTAL) < splat(cast("int32", depth), FRACTAL)
-        return [f.let(select(within, line, 0.0)) for line in loaded]
+        return [_leading(f, line, depth - step * FRACTAL) for line in loaded] if is_ragged else loaded
 
     with f.loop(0, columns >> 2) as across, f.loop(0, rows >> 2) as down:
         row, column = f.let(down * _TILE), f.let(across * _TILE)
@@ -156,4 +155,4 @@ def matmul(accumulates: bool, is_ragged: bool, numerics: Numerics) -> Compiled:
             address, result = corner + line * FRACTAL * 4, _lanes(f, folded, range(line * _TILE, (line + 1) * _TILE))
             result = result + f.load("float32", address, _TILE) if accumulates else result
             f.store(address, Arithmetic(f, numerics, type_of(result)[1]).round(result, "float32"))
-    return f.compile()
+    return f

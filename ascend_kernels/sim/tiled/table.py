@@ -79,7 +79,7 @@ class Launch(NamedTuple):
     words: Any
     routine: Any
     operands: Any
-    #: Elements in each row, for an elementwise routine; else 0.
+    #: Elements in each row, for a routine that loops over vectors; else 0.
     count: Any
     work: Any
     calls: Any = 0
