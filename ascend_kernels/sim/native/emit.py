@@ -145,13 +145,14 @@ class Function:
     def let(self, value: Expr) -> Expr:
         """Evaluate `value` here, once."""
         dtype, lanes = type_of(value)
-        if lanes == 1:
+        if lanes == 1 and dtype in ("int64", "bool"):
             name = tirx.Var("value", value.ty)
             self.add(tirx.Bind(name, value))
             return name
         if dtype == "bool":
             return value  # a lane mask has no place in memory; LLVM merges the repeats
-        # TVM analyses what is bound to a name, and fails on some vectors. LLVM keeps this cell in a register.
+        # TVM analyses what is bound to a name: that fails on some vectors, and takes exponential time on a chain of
+        # selects. LLVM keeps this cell in a register.
         cell = self.allocate(vector_of(dtype, lanes), 1)
         self.add(tirx.BufferStore(cell, value, [0]))
         return tirx.BufferLoad(cell, [0])
