@@ -1,0 +1,42 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from ascend_kernels.sim import session, tik
+from ascend_kernels.sim.numerics import Numerics
+from ascend_kernels.sim.soc import find_soc
+from ascend_kernels.sim.tiled.executable import Executable
+
+
+class Bench:
+    """Builds and runs a kernel with a float32 input `x` and output `y`. `body` gets those, and `t`, the Tik."""
+
+    def build(self, body, soc="Ascend910B2", size=64, dtype="float32", out=None):
+        def entry():
+            t = tik.Tik()
+            x = t.Tensor(dtype, (size,), tik.scope_gm, "x")
+            y = t.Tensor(out[0] if out else dtype, (out[1] if out else size,), tik.scope_gm, "y")
+
+            def ub(size=size, dtype=dtype, name="ub", scope=tik.scope_ubuf):
+                return t.Tensor(dtype, (size,), scope, name)
+
+            def late(value, dtype="int64"):
+                return t.Scalar(dtype, init_value=value)
+
+            body(SimpleNamespace(t=t, x=x, y=y, ub=ub, late=late))
+            t.BuildCCE("kernel", [x], [y])
+
+        return session.build(entry, (), soc=find_soc(soc), mode="classic")
+
+    def run(self, body, x=None, soc="Ascend910B2", checks=True, out=None):
+        x = np.arange(64, dtype="float32") if x is None else x
+        kernel = self.build(body, soc, x.size, x.dtype.name, out)
+        y = np.zeros(out[1], out[0]) if out else np.zeros_like(x)
+        Executable(kernel, Numerics(kernel.soc.saturates), checks).run([x, y])
+        return y
+
+
+@pytest.fixture(scope="session")
+def bench():
+    return Bench()
