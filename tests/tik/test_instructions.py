@@ -73,7 +73,9 @@ def test_scalars_loops_and_branches(bench):
                 buffer[i] = 99
         store(k, buffer)
 
-    expected = [int((i - 20) / 3) if 3 < i <= 30 else np.fmod(20 - i, 7) if i == 0 or i >= 60 else 99 for i in range(64)]
+    expected = [
+        int((i - 20) / 3) if 3 < i <= 30 else np.fmod(20 - i, 7) if i == 0 or i >= 60 else 99 for i in range(64)
+    ]
     np.testing.assert_array_equal(bench.run(body, out=("int32", 64)), expected)
 
 
@@ -205,7 +207,7 @@ def test_matmul_and_fixpipe(bench, depth, dtype):
         both, sums = k.ub(scope=tik.scope_cbuf), k.ub(2048, "float32", scope=tik.scope_cbuf_out)
         k.t.data_move(both, k.x, 0, 1, k.x.size // 16, 0, 0)
         for fresh in (True, False):
-            k.t.matmul(sums, both, both[a.size], 32, depth, 64, fresh)
+            k.t.matmul(sums, both, both[a.size :], 32, depth, 64, fresh)
         rounding = {"quantize_params": {"mode": "fp322fp16", "mode_param": None}} if dtype == "float16" else None
         k.t.fixpipe(k.y, sums, 4, 64, 0, 0, rounding)
 

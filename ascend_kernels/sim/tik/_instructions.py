@@ -232,6 +232,8 @@ class Tik(Recorder):
         _check_scope("matmul", L1, a, b)
         if (a.dtype, b.dtype, dst.dtype) != ("float16", "float16", "float32"):
             raise NotModelled("matmul is modelled for float16 operands and a float32 result")
+        if 1 in (dst.size, a.size, b.size):
+            raise Refusal("matmul: an element does not stand for an address here; write tensor[start:]")
         if not isinstance(init_l1out, bool):
             raise Refusal("matmul: init_l1out must be a Python bool")
         rows, depth, columns = (

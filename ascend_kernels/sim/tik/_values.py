@@ -19,8 +19,8 @@ _READS_GM, _WRITES_GM = ("Ascend310P", "Ascend310B", "Ascend910B"), ("Ascend310B
 
 
 def check_dtype(dtype: Any) -> str:
-    if not isinstance(dtype, str) or dtype not in BITS or dtype == "uint1":
-        raise Refusal(f"{dtype!r} is not a dtype of TIK")
+    if not isinstance(dtype, str) or dtype not in BITS or dtype in ("uint1", "bool"):
+        raise Refusal(f"{dtype!r} is not a dtype that TIK computes in")
     return dtype
 
 
@@ -37,6 +37,13 @@ class Scalar(Expr):
     def __init__(self, recorder: Recorder, dtype: str) -> None:
         super().__init__("variable", check_dtype(dtype), scope=recorder._scope)
         self._recorder = recorder
+
+    def __eq__(self, other: Any) -> Any:
+        if isinstance(other, Expr) and other.dtype != self.dtype:
+            raise Refusal(f"== does not promote: a {self.dtype} Scalar cannot be compared with {other.dtype}")
+        return super().__eq__(other)
+
+    __hash__ = Expr.__hash__
 
     def set_as(self, value: Any) -> None:
         assert self.scope is not None
@@ -56,7 +63,7 @@ class Scalar(Expr):
 
 
 class Tensor:
-    """A declared tensor, or one element of it. As an operand, an element stands for the address where it starts."""
+    """A declared tensor, or a part of it. As an operand, an element stands for the address where it starts."""
 
     def __init__(
         self, recorder: Recorder, storage: Storage, within: Scope, dtype: str, shape: tuple[int, ...], offset: Int = 0
@@ -67,9 +74,17 @@ class Tensor:
 
     def __getitem__(self, index: Any) -> Tensor:
         """One index is a flat offset, whatever the rank."""
+        if (
+            isinstance(index, slice)
+            and len(self.shape) == 1
+            and type(index.start) is int
+            and index == slice(index.start, None)
+        ):
+            rest = (self.size - index.start,)
+            return Tensor(self._recorder, self._storage, self._within, self.dtype, rest, self[index.start]._offset)
         indices, extents = (index, self.shape) if isinstance(index, tuple) else ((index,), (self.size,))
         if len(indices) != len(extents) or any(isinstance(item, slice) for item in indices):
-            raise NotModelled(f"index {self.name} with one offset, or with one for each dimension, and no slices")
+            raise NotModelled(f"index {self.name} with one offset, with one for each dimension, or as [start:]")
         offset, stride = self._offset, item_bytes(self.dtype) * self.size
         for item, extent in zip(indices, extents, strict=True):
             item, stride = integer(f"an index of {self.name}", item), stride // extent
