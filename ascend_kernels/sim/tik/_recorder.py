@@ -1,4 +1,4 @@
-"""The half of `Tik` that declares, opens scopes and builds."""
+"""The calls of `Tik` that declare, open scopes and build."""
 
 from __future__ import annotations
 
@@ -186,15 +186,17 @@ class Recorder:
         self._scope, self._used, self._copies = outer
         self._body = self._body if body is outer_body else outer_body
 
-    def block_barrier(self, sync_workspace: Tensor) -> None:
+    def block_barrier(self, sync_workspace: Any) -> None:
         if not self._core_scope or not self._core_scope.is_open:
             raise Refusal("block_barrier must be inside the multi-core loop")
         if self._body is not self._phases[-1]:
             raise NotModelled("every core must reach a block_barrier; one in a branch or an inner loop is not modelled")
         if self._cores > self._soc.ai_cores:
             raise Refusal(f"block_barrier would wait for {self._cores} blocks, but only {self._soc.ai_cores} can run")
-        storage = sync_workspace._storage
-        if not (storage.is_zeroed and storage.dtype == "int64" and storage.size == BLOCK_BYTES * self._cores):
+        storage = sync_workspace._storage if isinstance(sync_workspace, Tensor) else None
+        if not (
+            storage and storage.is_zeroed and storage.dtype == "int64" and storage.size == BLOCK_BYTES * self._cores
+        ):
             raise Refusal("block_barrier takes an int64 workspace with is_atomic_add, of 32 bytes for each block")
         self._body = []
         self._phases.append(self._body)
@@ -202,8 +204,8 @@ class Recorder:
     def BuildCCE(
         self,
         kernel_name: str,
-        inputs: Sequence[Tensor],
-        outputs: Sequence[Tensor],
+        inputs: Any,
+        outputs: Any,
         output_files_path: str | None = None,
         enable_l2: bool = False,
         config: dict[str, Any] | None = None,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 from tvm import tirx
 
 from ..native.driver import array_address

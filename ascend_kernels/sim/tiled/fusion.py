@@ -92,7 +92,7 @@ def _kill(live: Live, access: Access) -> None:
 
 def fuse(body: list[Any], live: Live, shared: Mapping[Storage, Storage]) -> list[Any]:
     """The body with its instructions in groups. `live` holds after it; `shared` maps outputs to inputs' memory."""
-    live, fused = dict(live), []
+    live, fused = dict(live), list[Any]()
     for statement in reversed(_runs(body, shared)):
         if isinstance(statement, Group):
             last_writes = [op.target for n, op in enumerate(statement.ops) if _is_last_write(statement.ops, n)]

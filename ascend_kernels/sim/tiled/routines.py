@@ -20,12 +20,12 @@ _TILE = 4
 
 
 class Step(NamedTuple):
-    """An instruction on earlier steps; or a "load", "scalar", "store" or "clear" of the operand or the word `index`."""
+    """An instruction on earlier steps; or a "load", "scalar", "store" or "clear" of the operand or the word `number`."""
 
     instruction: str
     dtype: str
     sources: tuple[int, ...] = ()
-    index: int = 0
+    number: int = 0
     detail: str = ""
 
 
@@ -39,13 +39,13 @@ def elementwise(steps: tuple[Step, ...], lanes: int, numerics: Numerics) -> Func
     launch, rows, vectors = f.parameters
     arithmetic = Arithmetic(f, numerics, lanes)
     places = {
-        n: _place(f, launch, step.index)
+        n: _place(f, launch, step.number)
         for n, step in enumerate(steps)
         if step.instruction in ("load", "store", "clear")
     }
     scalars = operand_at(launch, len(places))
     values = {
-        number: arithmetic.load_one(step.dtype, scalars + step.index * WORD)
+        number: arithmetic.load_one(step.dtype, scalars + step.number * WORD)
         for number, step in enumerate(steps)
         if step.instruction == "scalar"
     }
@@ -125,7 +125,7 @@ def reduce_sum(dtype: str, numerics: Numerics) -> Function:
 
 
 def matmul(accumulates: bool, is_ragged: bool, numerics: Numerics) -> Function:
-    """Products of float16 are exact in float32. Each sum has 16 partial sums, on every host, and adds them as a tree."""
+    """Products of float16 are exact in float32. On every host, a sum is 16 partial sums added as a tree."""
     f = Function(3)
     launch, arithmetic = f.parameters[0], Arithmetic(f, numerics, FRACTAL)
     left, right, target = (_place(f, launch, number)[0] for number in (0, 1, 2 + accumulates))

@@ -38,7 +38,7 @@ class Head(NamedTuple):
     #: Positions in the tuple of arrays.
     scratch_slot: Any
     shadow_slot: Any
-    #: Offsets and strides in scratch memory: the threads' tables, the Scalars that outlive a barrier, and UB, L1 and L0C.
+    #: Offsets and strides in scratch memory: the tables, the Scalars that outlive a barrier, and the cores' buffers.
     tables: Any
     table_stride: Any
     registers: Any
