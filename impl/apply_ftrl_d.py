@@ -7,7 +7,6 @@ from typing import Callable
 from .common.declaration import plain_twin, scalar, state
 from .common.entry import entry
 from .common.optimizer import GRAD, L1, L2, LR, VAR, optimizer, squares
-from .common.rules import shrink
 from .common.vector import LARGEST, Vec, clamp, exp, log, where
 
 
@@ -35,7 +34,9 @@ def ftrl(
     new_power = power(new_accum)
     pull = (power(accum) - new_power) * inverse_lr
     linear = linear + grad + (pull if l2_shrinkage is None else pull + 2 * l2_shrinkage) * var
-    excess = shrink(linear, l1)
+    # Under a negative l1 every value but 0 moves outward by |l1|: two huge gains saturate the clamp for subnormals too.
+    gain, reach = where(l1, "lt", 0, -LARGEST, 1), abs(l1)
+    excess = linear - clamp(linear * gain * abs(gain), -reach, reach)
     return where(excess, "ne", 0, excess / (new_power * -inverse_lr + -2 * l2), 0), new_accum, linear
 
 

@@ -41,7 +41,10 @@ DATA_FORMAT_DIM_MAP = Operator(
     (Port("y"),),
     with_int64(offered("int32", ascend310=True)),
     data_format_dim_map_compute,
-    attrs=(Attr("src_format", str, "NHWC", samples=("HWNC",)), Attr("dst_format", str, "NCHW", samples=("CWHN",))),
+    attrs=(
+        Attr("src_format", str, "NHWC", samples=("HWNC", "NDHWC")),
+        Attr("dst_format", str, "NCHW", samples=("CWHN", "NCDHW")),
+    ),
     check=_check,
 )
 data_format_dim_map = entry(DATA_FORMAT_DIM_MAP)

@@ -98,8 +98,8 @@ def range_gradients(gradients: Vec, x: Vec, grid: Grid) -> tuple[Vec, ...]:
     low, high = grid.low - reach, grid.high + reach
     passed = where(clamp(x, low, high), "eq", x, gradients, gradients * collapsed)
     # The scheduler takes one sum of pairs, on several cores, if the other output lies on the way to it. As a product,
-    # this zero also carries a gradient of inf or NaN into both sums, as TensorFlow does.
-    zero = passed * 0
+    # this zero also carries a gradient of inf or NaN into both sums, as TensorFlow does unless the grid is one level.
+    zero = where(collapsed, "eq", 0, passed * 0, 0)
     terms = [where(x, "lt", low, gradients, zero).tensor, where(x, "gt", high, gradients, zero).tensor]
     return (passed, *map(low.holding, cce.tuple_sum(terms, [0], True)))
 
@@ -123,7 +123,10 @@ def fake_quant(
     inputs: tuple[Port, ...] = (GRADIENTS, X) if gradient else (X,)
     outputs: tuple[Port, ...] = (Port("y"),)
     if limits:
-        inputs += (Port("min", limits, typical=(-6.0, -0.1), special=(0.0,)), Port("max", limits, typical=(0.1, 6.0)))
+        inputs += (
+            Port("min", limits, typical=(-6.0, -0.1), special=(0.0,)),
+            Port("max", limits, typical=(0.1, 6.0), special=(0.0,)),
+        )
     reduces = gradient and limits is not None
     if reduces:
         sums = (Port(f"backprops_wrt_{port.name}", port.shape, like=port.name) for port in inputs[2:])

@@ -133,3 +133,9 @@ def test_only_a_range_given_by_attributes_is_exact_under_a_perturbed_divide():
     rows = [row for job in chosen for row in suite.run(job)]
     assert [row.op for row in rows] == ["fake_quant_with_min_max_args", "fake_quant_with_min_max_args_gradient"]
     assert all(row.judged and not row.failures for row in rows)
+
+
+def test_a_single_level_gives_no_gradient_for_its_limits_even_from_inf():
+    passed, low, high = ops.fake_quant_with_min_max_vars_gradient(f32(INF, NAN, 1), f32(1, 0, -1), 0, 0)
+    assert_array_equal(passed, [INF, NAN, 1])
+    assert low == high == 0
