@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import ml_dtypes
@@ -11,7 +12,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 _EXPONENT_BITS = np.int64(0x7FF << 52)
 
 
-def is_float(dtype: DTypeLike) -> bool:
+@functools.cache
+def is_float(dtype: Any) -> bool:
     return "float" in np.dtype(dtype).name
 
 

@@ -27,7 +27,15 @@ Seed = Annotated[int, typer.Option("--seed", min=0, metavar="N", help="Draw othe
 Jobs = Annotated[
     int | None, typer.Option("--jobs", min=1, max=256, metavar="N", help="Processes. By default one a core, up to 8.")
 ]
-Plot = Annotated[Path | None, typer.Option("--plot", metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")]
+Plot = Annotated[
+    Path | None,
+    typer.Option(
+        "--plot",
+        metavar="FILE",
+        callback=lambda path: path and Path(path).expanduser(),
+        help="Draw a picture: .png, .svg or .pdf.",
+    ),
+]
 OperatorNames = Annotated[
     list[str] | None, typer.Argument(metavar="[OP]...", help="Entry names or GE types. All if none is given.")
 ]

@@ -60,7 +60,7 @@ def cost(
 def _figures(cost: Cost, elements: int) -> dict[str, Any]:
     return {
         "cycles": cost.cycles(),
-        "peak_cycles": cost.cycles("peak"),
+        "cycles_peak": cost.cycles("peak"),
         "bytes": cost.gm_bytes,
         "memory_floor": cost.memory_floor,
         "bound": cost.bound,

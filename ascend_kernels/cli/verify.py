@@ -61,13 +61,12 @@ def verify(
                 toolkits.append(cann.open_toolkit(chosen))
     options = suite.Options(dtype, mode, case and case.strip(), backend, perturb, flush, seed)
     todo = suite.jobs(operators, socs, options)
-    if perturb and all(operator.error.exact_divide for operator in operators):
-        raise ValueError(f"nothing to verify: {operators[0].entry} has no bound under a perturbed divide")
-    if not todo:
-        asked = " and ".join(
-            f"the {kind} {value!r}" for kind, value in (("mode", mode), ("case", case)) if value is not None
-        )
-        raise ValueError(f"nothing to verify: no chosen operator has {asked}")
+    planned = {entry for job in todo for entry in job.entries}
+    for operator in operators if names or not todo else ():
+        if operator.entry not in planned:
+            asked = " in ".join(filter(None, [case is not None and f"case {case!r}", mode and f"{mode} mode"]))
+            reason = suite.why_left_out(operator, options) or f"has no {asked}"
+            raise ValueError(f"nothing to verify: {operator.entry} {reason}")
 
     rows: list[Row] = []
     with common.progress("verify", len(todo)) as advance:

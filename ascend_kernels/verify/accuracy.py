@@ -12,11 +12,11 @@ import numpy as np
 from .. import catalog
 from ..backends.memory import Array
 from ..backends.target import Target, target
-from ..impl.common.declaration import Operator, Shape
+from ..impl.common.declaration import Operator, Port, Shape
 from ..sim.soc import find_soc
 from ..ulp import is_float
 from . import judge
-from .cases import columns, ordinary_case
+from .cases import Case, columns, ordinary_case
 from .report import Worst, worst_of
 from .values import KINDS, draw, edge_values, from_bits
 
@@ -106,7 +106,7 @@ def _samples(sweep: Part) -> int:
     return 2**16 if sweep.exhaustive or len(catalog.TYPES[sweep.entry].inputs) == 1 else 2**22
 
 
-def _drawn(case: Any, part: Part) -> Iterator[list[Any]]:
+def _drawn(case: Case, part: Part) -> Iterator[list[Any]]:
     for number in range(_DRAWS_PER_PART):
         kind = KINDS[number % (len(KINDS) - 1)]
         yield replace(case, kind=kind).inputs((part.seed * _PARTS_OF_DRAWS + part.number) * _DRAWS_PER_PART + number)
@@ -117,24 +117,20 @@ def _stepped(operator: Operator, part: Part, chosen: Target) -> Iterator[list[Ar
     rng, first = np.random.default_rng([part.seed, part.number]), part.number * _BLOCK * _BLOCKS_PER_PART
     steps, ones = np.arange(_BLOCK, dtype=np.uint32), np.ones(_BLOCK, part.dtype)
     sampled = part.dtype == "float32" and not part.exhaustive
+
+    def other(port: Port, count: int, number: int) -> Array:
+        if part.exhaustive:
+            return ones[:count]
+        drawn = (draw(port, part.dtype, (count,), kind, rng, signed=True) for kind in ("any", KINDS[number % 3]))
+        return np.where(rng.random(count) < 0.5, *drawn)
+
     for number, start in enumerate(range(first, min(first + _BLOCK * _BLOCKS_PER_PART, _samples(part)), _BLOCK)):
         bits = steps + np.uint32(start)
         if sampled:
             bits = bits * np.uint32(_STRIDE) + rng.integers(0, _STRIDE, _BLOCK, np.uint32)
         for swept in [from_bits(bits, part.dtype), *([_near_edges()] if sampled and start == 0 else [])]:
-            if chosen.soc.saturates:
-                swept = swept[np.isfinite(swept)]
-            yield [
-                swept
-                if port.name == part.swept
-                else ones[: swept.size]
-                if part.exhaustive
-                else np.where(
-                    rng.random(swept.size) < 0.5,
-                    *(draw(port, part.dtype, swept.shape, kind, rng, True) for kind in ("any", KINDS[number % 3])),
-                )
-                for port in operator.inputs
-            ]
+            swept = swept[np.isfinite(swept)] if chosen.soc.saturates else swept
+            yield [swept if port.name == part.swept else other(port, swept.size, number) for port in operator.inputs]
 
 
 def _near_edges() -> Array:

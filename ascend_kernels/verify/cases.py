@@ -132,6 +132,7 @@ def cases(operator: Operator, soc: Soc, column: Column) -> list[Case]:
     for branch in branches:
         found += [replace(branch, kind=kind) for kind in kinds]
         found += [replace(branch, kind="scaled", pinned=pinned) for pinned in _special_scalars(operator)]
+    found += [replace(branches[0], kind="edges", pinned=pinned) for pinned in _special_scalars(operator)]
     return list({case.name: case for case in found}.values())
 
 

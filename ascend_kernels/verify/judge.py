@@ -48,6 +48,8 @@ def run_kernel(operator: Operator, inputs: Sequence[Any], attrs: Mapping[str, An
 
 def run_golden(operator: Operator, target: Target, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> list[Expected]:
     name, attrs = _python_call(operator, attrs)
+    if not hasattr(golden, name):
+        raise ValueError(f"{name} has no golden: write one in ascend_kernels/golden/")
     reference = getattr(golden, name).results
     if not operator.error.cancels:
         return [Expected(value) for value in reference(*inputs, **attrs)]
@@ -58,7 +60,10 @@ def run_golden(operator: Operator, target: Target, inputs: Sequence[Any], attrs:
             return [tracked(item) for item in given]
         return Ball.exact(given, rounding) if given is not None and is_float(given.dtype) else given
 
-    results = reference(*map(tracked, inputs), **attrs)
+    try:
+        results = reference(*map(tracked, inputs), **attrs)
+    except (TypeError, AttributeError) as error:
+        raise TypeError(f"the golden of {name} does not run in ball arithmetic: {error}") from error
     return [Expected(item.mid, item.radius) if isinstance(item, Ball) else Expected(item) for item in results]
 
 
@@ -91,7 +96,7 @@ def _relative_errors(operator: Operator, target: Target, got: Array, want: Array
         if small.any():
             if got.dtype == np.float32:  # an approximation promises only that a subnormal result is that small
                 error[small & (want != 0) & (abs(got) <= _FLOAT32.tiny)] = -1
-            if not target.soc.saturates:
+            if not (target.soc.saturates or target.perturb):
                 error[(want == 0) & (np.signbit(got) != np.signbit(want))] = np.inf
     return error
 

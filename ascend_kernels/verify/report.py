@@ -66,9 +66,12 @@ class Worst:
         return self.ulp <= self.bound
 
     def __str__(self) -> str:
+        return self.text(f"{self.result}{list(self.index) or ''}")
+
+    def text(self, subject: str) -> str:
         error = f"{self.ulp:.4g} ULP off, bound {self.bound:g}" if self.bound else "must be exact"
         inputs = ", ".join(f"{name} = {_text(value)}" for name, value in self.inputs.items())
-        return f"{self.result}{list(self.index)} is {_text(self.got)} for {_text(self.want)} ({error}) at {inputs}"
+        return f"{subject} is {_text(self.got)}, not {_text(self.want)} ({error}), at {inputs}"
 
 
 def worst_of(*candidates: Worst | None) -> Worst | None:

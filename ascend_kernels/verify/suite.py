@@ -93,14 +93,20 @@ def run(job: Job) -> list[Row]:
     return rows
 
 
-def _selected(operator: Operator, soc: Soc, options: Options) -> Iterator[tuple[str, list[str], list[Case]]]:
+def why_left_out(operator: Operator, options: Options) -> str | None:
     if options.perturb and operator.error.exact_divide:
+        return "has no bound under a perturbed divide"
+    if options.backend != "embedded" and not operator.has_kernel:
+        return f"has no kernel for CANN to build; graphs reach that of {operator.entry}_d"
+    return None
+
+
+def _selected(operator: Operator, soc: Soc, options: Options) -> Iterator[tuple[str, list[str], list[Case]]]:
+    if why_left_out(operator, options):
         return
     modes = compile_modes(operator, soc)
-    if options.backend != "embedded":
-        if not operator.has_kernel:
-            return
-        modes = modes[:1] if options.mode is None else tuple(mode for mode in modes if mode in cann.MODES)
+    if options.backend != "embedded" and options.mode is None:
+        modes = modes[:1]
     selected = [mode for mode in modes if options.mode in (None, mode)]
     for label, column in columns(operator, soc).items():
         if selected and options.dtype in (None, label, label.partition("/")[0]):

@@ -121,6 +121,7 @@ def test_a_fault_on_the_device_fails_its_case(home, monkeypatch, fault, words):
         ("device", [], {}, "no Ascend device"),
         ("cann-simulator", ["--soc", "Ascend310"], {}, "no simulator for Ascend310"),
         ("cann-simulator", ["--mode", "dynamic"], {}, "static or classic"),
+        ("cann-simulator", ["apply_adam"], {}, "graphs reach that of apply_adam_d"),
         ("cann-simulator", ["--perturb"], {}, "embedded backend"),
         ("cann-simulator", [], {"ASCEND_KERNELS_SIMULATOR_MODE": "tm"}, "no simulator mode tm"),
     ],

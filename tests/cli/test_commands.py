@@ -57,7 +57,7 @@ def test_cost_by_hand():
     """One vmuls and one vadd, on three float32 tensors; the built-in also fills one and multiplies two."""
     found = report("cost", "apply_gradient_descent", "atan", "--dtype", "Float32", "--elements", 10**8)
     descent, atan = found["results"]
-    assert (descent["cycles"], descent["peak_cycles"], descent["bytes"], descent["builtin"]["cycles"]) == (3, 2, 12, 5)
+    assert (descent["cycles"], descent["cycles_peak"], descent["bytes"], descent["builtin"]["cycles"]) == (3, 2, 12, 5)
     assert descent["time_us"] == pytest.approx(3 + 12e8 / 1600e3) and descent["speedup"] == 1
     assert atan["speedup"] == pytest.approx(131 / max(atan["cycles"], 8 * 64 * 48 * 1.8 / 1600))
     assert found["means"]["speedup"]["measured"] == pytest.approx(atan["speedup"])

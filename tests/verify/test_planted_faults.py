@@ -122,7 +122,7 @@ def adds_zero_to_all_rows(function, param, *others):
 @pytest.mark.parametrize(
     ("name", "around", "words"),
     [
-        ("atan", skips_the_tail, "is 0 for"),
+        ("atan", skips_the_tail, "is 0, not"),
         ("relu", scribbles, "the input x was changed"),
         ("relu", lambda function, x: function(x).reshape(-1), "but must be float32 ()"),
         ("relu", refuses_rank_8, "RuntimeError: too many dimensions"),

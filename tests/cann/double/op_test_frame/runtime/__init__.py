@@ -13,10 +13,8 @@ from pathlib import Path
 import numpy as np
 from sitecustomize import KERNELS, note
 
-from ascend_kernels.sim import native
 from ascend_kernels.sim.graph import BITS
 from ascend_kernels.sim.numerics import Numerics
-from ascend_kernels.sim.tiled.executable import Executable
 
 FAULT = os.environ.get("DOUBLE_FAULT")
 
@@ -94,6 +92,8 @@ class AscendRTSApi:
 
 
 def _run_dsl(kernel, numerics, buffers, args):
+    from ascend_kernels.sim import native
+
     graph = kernel.graph()
     stages = graph.inputs + graph.outputs
     assert [len(buffer) * 8 for buffer in buffers] == [stage.size * BITS[stage.dtype] for stage in stages]
@@ -105,6 +105,8 @@ def _run_dsl(kernel, numerics, buffers, args):
 
 
 def _run_tik(kernel, numerics, buffers, args):
+    from ascend_kernels.sim.tiled.executable import Executable
+
     count = len(kernel.inputs + kernel.outputs)
     assert [len(buffer) for buffer in buffers] == [s.size for s in kernel.inputs + kernel.outputs + kernel.workspaces]
     assert not any(workspace.any() for workspace in buffers[count:])
