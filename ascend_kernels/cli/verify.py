@@ -64,7 +64,7 @@ def verify(
     planned = {entry for job in todo for entry in job.entries}
     for operator in operators if names or not todo else ():
         if operator.entry not in planned:
-            asked = " in ".join(filter(None, [case is not None and f"case {case!r}", mode and f"{mode} mode"]))
+            asked = " in ".join([f"case {case!r}"] * (case is not None) + [f"{mode} mode"] * (mode is not None))
             reason = suite.why_left_out(operator, options) or f"has no {asked}"
             raise ValueError(f"nothing to verify: {operator.entry} {reason}")
 
