@@ -1,0 +1,28 @@
+"""The files that MindSpore must be able to open. They lie in a private folder that goes with the process."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+_NUMBERS = itertools.count()
+
+
+@functools.cache
+def _folder(process: int) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="ascend_kernels_", dir=os.environ.get("MS_CUSTOM_AOT_WHITE_LIST"))
+
+
+def new_file(suffix: str) -> Path:
+    return Path(_folder(os.getpid()).name, f"{next(_NUMBERS)}{suffix}")
+
+
+def define(source: str, scope: dict[str, Any]) -> None:
+    """Run generated source. MindSpore compiles a function from its file."""
+    file = new_file(".py")
+    file.write_text(source)
+    exec(compile(source, file, "exec"), scope)
