@@ -38,6 +38,7 @@ def prepare(call: Call, kernel: TikKernel, target: Target) -> Runner:
         for port, spec in zip(results, call.results, strict=True)
     ]
     outputs, has_layouts = len(call.operator.outputs), any(port.layout for port in ports)
+    is_flat = all(port.shape in (Shape.SAME, Shape.SCALAR) for port in ports)
 
     def run_plain(inputs: Sequence[Array]) -> list[Array]:
         arrays = [inputs[source] if isinstance(source, int) else source() for source in sources]
@@ -47,6 +48,12 @@ def prepare(call: Call, kernel: TikKernel, target: Target) -> Runner:
     def run(inputs: Sequence[Array]) -> list[Array]:
         if not has_layouts and all(map(_is_plain, inputs)):
             return run_plain(inputs)
+        if is_flat and all(_is_plain(array.T) for array in inputs):  # the order of the elements does not matter
+            arrays = run_plain([array.T for array in inputs])
+            return [
+                inputs[source] if isinstance(source, int) else array.reshape(array.shape[::-1]).T
+                for source, array in zip(sources, arrays, strict=True)
+            ]
         if any(port.shape is Shape.INDICES for port in ports) and not all(
             _is_plain(inputs[n]) for n in states.values()
         ):

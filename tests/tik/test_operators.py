@@ -143,6 +143,14 @@ def test_states_of_any_strides_and_byte_order_are_updated_in_place():
     np.testing.assert_array_equal(plain, odd)
 
 
+def test_transposed_arrays_keep_each_element_in_its_place():
+    w, g, accum, stat = (uniform(6, 50, 3).T for _ in range(4))
+    np.testing.assert_allclose(ops.lars_v2(w, g, 0.1, 0.1), golden.lars_v2(w, g, 0.1, 0.1), atol=1e-9)
+    expected = golden.sgd.results(w, g, 0.1, accum, 0.9, stat)
+    assert ops.sgd(w, g, 0.1, accum, 0.9, stat) is w
+    np.testing.assert_allclose([w, accum, stat], expected, atol=1e-6)
+
+
 def lars_error(soc, count):
     """In ULP. Equal terms are the worst case, since their roundings do not cancel."""
     w, g = np.full(count, 0.1, "float32"), np.full(count, 0.7, "float32")

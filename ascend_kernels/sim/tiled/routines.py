@@ -20,7 +20,7 @@ _TILE = 4
 
 
 class Step(NamedTuple):
-    """An instruction on earlier steps; or a "load", "scalar", "store" or "clear" of the operand or the word `number`."""
+    """An instruction on earlier steps; or a "load", "store" or "clear" of operand `number`, or that "scalar"."""
 
     instruction: str
     dtype: str
