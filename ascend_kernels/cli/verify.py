@@ -86,7 +86,7 @@ def verify(
         runs, failed = sum(row.runs for row in rows), sum(len(row.failures) for row in rows)
         verdict = f"all {runs:,} runs passed" if passed else f"{failed:,} of {runs:,} runs FAILED"
         where = ", ".join(chip.name for chip in socs)
-        count = len({row.op for row in rows})
+        count = len({row.op.removesuffix("_master") for row in rows})  # the two types are one Python function
         took = time.monotonic() - started
         print(f"\n{count} operator{'s' * (count > 1)} on {where} ({_SOURCES[backend]}): {verdict} in {took:.0f} s")
     raise typer.Exit(0 if passed else 1)

@@ -129,7 +129,8 @@ def _stepped(operator: Operator, part: Part, chosen: Target) -> Iterator[list[Ar
         if sampled:
             bits = bits * np.uint32(_STRIDE) + rng.integers(0, _STRIDE, _BLOCK, np.uint32)
         for swept in [from_bits(bits, part.dtype), *([_near_edges()] if sampled and start == 0 else [])]:
-            swept = swept[np.isfinite(swept)] if chosen.soc.saturates else swept
+            if chosen.soc.saturates and not (finite := np.isfinite(swept)).all():
+                swept = np.where(finite, swept, ones[0]) if finite.any() else swept[:0]
             yield [swept if port.name == part.swept else other(port, swept.size, number) for port in operator.inputs]
 
 
@@ -141,4 +142,6 @@ def _near_edges() -> Array:
 def _add_to_bins(bins: Array, along: Array, error: Array, in_one_bin: bool) -> None:
     if in_one_bin and error.size:
         along, error = along[:1], error.max(keepdims=True)
+    if error.size < along.size:  # a byte of a mask stands for a run of elements
+        along = along[:: along.size // error.size]
     np.maximum.at(bins, along.astype(np.float32).ravel().view(np.uint32) >> (32 - BIN_BITS), error.ravel())

@@ -65,6 +65,12 @@ def test_cost_by_hand():
     assert found["source"] == "modelled" and "extrapolated" in run("cost", "atan", "--soc", "Ascend910A").stdout
 
 
+@pytest.mark.parametrize("name", ["relu_v2", "approximate_equal", "data_format_dim_map", "apply_adagrad"])
+def test_accuracy_takes_any_kind_of_operator(name):
+    found = report("accuracy", name, "--soc", "Ascend910A", *["--dtype", "float16"] * ("map" not in name))
+    assert found["passed"] and found["judged"] > 60_000
+
+
 def test_fewer_cores_are_no_speedup():
     (sgd,) = report("cost", "sgd", "--dtype", "float32")["results"]
     assert sgd["speedup"] == pytest.approx(sgd["builtin"]["bytes"] / sgd["bytes"])
