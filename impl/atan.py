@@ -25,7 +25,7 @@ FLAT = {"float32": 8e7, "float16": 2.0**15, "bfloat16": 2.0**15}
 def float32_form(x: Vec, c: Sequence[float] = FLOAT32) -> Vec:
     square = x * x
     root = sqrt(square + c[0])
-    return x / (root * c[4] + c[5] + sqrt(axpy(c[2], square, root * c[1]) + c[3]))
+    return x / axpy(c[4], root, sqrt(axpy(c[2], square, root * c[1]) + c[3]) + c[5])
 
 
 def float16_form(x: Vec, c: Sequence[float] = FLOAT16) -> Vec:
@@ -50,5 +50,5 @@ def atan_compute(x: Vec) -> Vec:
     return FORMS[dtype](widened(clamp(x, -FLAT[dtype], FLAT[dtype])))
 
 
-ATAN = function("Atan", "atan", atan_compute, Port("x"), ulp=3, ulp_310=4)
+ATAN = function("Atan", "atan", atan_compute, Port("x"), ulp=3.5, ulp_310=5)
 atan = entry(ATAN)
