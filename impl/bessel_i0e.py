@@ -17,17 +17,17 @@ from .common.math_operator import function
 from .common.vector import Vec, axpy, exp, log, sqrt
 
 FLOAT32 = (
-    -0.6084198,
-    0.3338528,
-    1.3850173,
-    -0.13052572,
-    -1.2581527,
-    -0.58534676,
-    1.3052284,
-    0.91965306,
-    -0.38042286,
-    0.00048549066,
-    0.28267848,
+    -0.60831463,
+    0.3333613,
+    1.3839715,
+    -0.13008608,
+    -1.256087,
+    -0.5854247,
+    1.3058934,
+    0.9199183,
+    -0.046792205,
+    0.00050230004,
+    0.2826369,
 )
 HALF = (-0.83063054, 0.6082069, -0.2605771, -0.9190001, 0.29759732, 0.086534)
 
@@ -38,7 +38,7 @@ def float32_form(size: Vec, c: Sequence[float] = FLOAT32) -> Vec:
     quadratic = decay * linear
     shifted = axpy(c[2], linear, size)
     roots = axpy(c[6], axpy(c[5], decay, sqrt(axpy(c[3], quadratic, shifted) + c[4])), sqrt(shifted))
-    return axpy(c[10], axpy(c[9], sqrt(quadratic), (linear + c[8]) * quadratic), c[7] / roots)
+    return axpy(c[10], axpy(c[9], sqrt(quadratic), (decay + c[8]) * quadratic), c[7] / roots)
 
 
 def half_form(size: Vec, c: Sequence[float] = HALF) -> Vec:
@@ -51,6 +51,7 @@ def half_form(size: Vec, c: Sequence[float] = HALF) -> Vec:
 def bessel_i0e_compute(x: Vec) -> Vec:
     """y = exp(-|x|) * I0(x), where I0 is the modified Bessel function of order 0"""
     size = widened(abs(x)) if x.dtype == "float16" else abs(widened(x))
+    # Ascend310 builds its logarithm from many instructions, so half_form would save nothing there.
     return float32_form(size) if x.dtype == "float32" or soc_family() == ASCEND_310 else half_form(size)
 
 

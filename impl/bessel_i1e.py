@@ -9,62 +9,56 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from .common.cann import soc_family
-from .common.declaration import ASCEND_310, Port
+from .common.declaration import Port
 from .common.elementary import widened
 from .common.entry import entry
 from .common.math_operator import function
-from .common.vector import Vec, axpy, clamp, exp, log, minimum, sqrt
+from .common.vector import Vec, axpy, clamp, exp, minimum, sqrt
 
 FLOAT32 = (
-    -0.52225333,
-    0.28941002,
-    5.2611084,
-    -0.066837825,
-    1.5798365,
-    -0.4227448,
-    -0.4546211,
-    -0.1614161,
-    0.010460985,
-    0.8192798,
-    0.53805286,
-    0.06515962,
-    0.61269337,
-    1.3778135,
+    -0.53389317,
+    0.3516006,
+    -0.35104075,
+    2.6607647,
+    -0.30945134,
+    1.1438408,
+    0.7164038,
+    -0.3873375,
+    1.5443,
+    -0.2750547,
+    0.364777,
+    0.95577943,
 )
-FLOAT16 = (0.36466113, -1.1062907, 0.7413761, 0.7924803, 0.44676527, 0.39892325)
-BFLOAT16 = (-0.9907383, 0.5506979, 1.1895999, 2.5070922, 0.6418247)
+HALF = (-1.022187, 2.5063927, -0.17371997, 1.2100761, 0.5817694, 0.007523543, 0.8508159)
 #: From here on, adding a constant of the forms does not change |x|.
-CAP = 2.0**30
+_CAP = 2.0**30
+_FLOAT32_MAX = 2.0**128 - 2.0**104
 
 
-def float32_form(capped: Vec, size: Vec, c: Sequence[float] = FLOAT32) -> Vec:
-    decay = exp(size * c[0])
-    bend = sqrt(decay + c[1])
-    inner = axpy(c[3], sqrt(decay), axpy(c[2], decay, size) + c[4])
-    root = axpy(c[6], decay, sqrt(inner) + c[5])
-    outer = axpy(c[9], root, axpy(c[7], bend, minimum(size, 3.4028234e38) / root) + c[8])
-    return capped / ((outer * axpy(c[10], bend, abs(capped) + c[11]) + c[12]) * c[13])
+def float32_form(x: Vec, size: Vec, whole_size: Vec, c: Sequence[float] = FLOAT32) -> Vec:
+    """`x` and its `size` are capped; `whole_size` is not."""
+    exponent = whole_size * c[0]
+    decay = exp(exponent)
+    linear = decay + c[1]
+    bend = sqrt(linear)
+    root = axpy(c[4], decay + c[5], sqrt(axpy(c[2], exponent, linear) * c[3]))
+    other_root = (minimum(whole_size, _FLOAT32_MAX) + c[10]) / root  # never inf / inf
+    return x / (axpy(c[6], bend + c[7], size) * axpy(c[8], root, axpy(c[9], bend, other_root)) + c[11])
 
 
-def float16_form(capped: Vec, size: Vec, c: Sequence[float] = FLOAT16) -> Vec:
-    shifted = size + c[0]
-    quadratic = axpy(c[3], log(exp(size * c[1]) + c[2]), shifted) * shifted + c[4]
-    return capped * (exp(log(quadratic) * -0.75) * c[5])
-
-
-def bfloat16_form(capped: Vec, size: Vec, c: Sequence[float] = BFLOAT16) -> Vec:
-    decay = exp(size * c[0])
-    return capped / (axpy(c[3], abs(capped), decay) * sqrt(axpy(c[2], decay + c[1], size)) + c[4])
+def half_form(x: Vec, size: Vec, whole_size: Vec, c: Sequence[float] = HALF) -> Vec:
+    decay = exp(whole_size * c[0])
+    return x / (axpy(c[1], size, decay + c[2]) * (sqrt(axpy(c[3], decay + c[4], whole_size)) + c[5]) + c[6])
 
 
 def bessel_i1e_compute(x: Vec) -> Vec:
     """y = exp(-|x|) * I1(x), where I1 is the modified Bessel function of order 1"""
-    dtype = "float32" if soc_family() == ASCEND_310 else x.dtype
-    if dtype == "float16":
-        return float16_form(widened(clamp(x, -65504, 65504)), widened(abs(x)))
-    x = widened(x)
-    return (float32_form if dtype == "float32" else bfloat16_form)(clamp(x, -CAP, CAP), abs(x))
+    if x.dtype == "float16":  # only inf needs the cap, and only in the numerator
+        size = widened(abs(x))
+        return half_form(widened(clamp(x, -65504, 65504)), size, size)
+    form, x = float32_form if x.dtype == "float32" else half_form, widened(x)
+    capped = clamp(x, -_CAP, _CAP)
+    return form(capped, abs(capped), abs(x))
 
 
 BESSEL_I1E = function("BesselI1e", "bessel_i1e", bessel_i1e_compute, Port("x"), ulp=6, ulp_310=10)

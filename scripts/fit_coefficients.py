@@ -39,6 +39,9 @@ class Fit(NamedTuple):
     pin: tuple[float, float] | None = None
     #: The relative errors of vrsqrt that the form must bear.
     biases: Sequence[float] = (0,)
+    #: ULP to share with float32's roundings: the fit errs least where they err most. The worst total is partly luck,
+    #: so after any change run `ascend-kernels accuracy OPERATOR --exhaustive`, and try another budget if it misses.
+    budget: float | None = None
 
 
 def up_to(limit: float, scale: float = 1.0) -> Array:
@@ -53,9 +56,12 @@ def _asinh_form(x: Vec, c: Any) -> Vec:
 
 
 def _uncapped(form: Callable[..., Vec]) -> Callable[[Vec, Any], Vec]:
-    return lambda x, c: form(x, x, c)
+    return lambda x, c: form(x, x, x, c)
 
 
+_ALL = up_to(1e9, 2)
+_I0E_GUESS = (-0.6086, 0.3347, 1.387, -0.1313, -1.261, -0.585, 1.306, 0.92, -0.046, 0.00046, 0.2827)
+_I1E_GUESS = (-0.534, 0.351, -0.351, 2.66, -0.31, 1.14, 0.716, -0.382, 1.544, -0.275, 0.361, 0.952)
 FITS = [
     Fit("atan", "FLOAT32", atan.float32_form, np.arctan, up_to(2**26), (1, 0.2, 0.21, 0.2, 0.18, 0.19)),
     Fit(
@@ -65,51 +71,21 @@ FITS = [
         np.arctan,
         up_to(2**15),
         (0.84, 30, 3.5, 0.12),
-        (atan.FLAT["float16"], np.pi / 2),
-        (-(2**-8), 2**-8),
+        pin=(atan.FLAT["float16"], np.pi / 2),
+        biases=(-(2**-8), 2**-8),
     ),
     Fit("atan", "BFLOAT16", atan.bfloat16_form, np.arctan, up_to(2**15), (0.4, 0.36, 0.4)),
     Fit("asinh", "FLOAT32", _asinh_form, np.arcsinh, up_to(asinh.NEAR_ZERO), (0.75, -0.09, 0.63)),
     Fit("acosh_grad", "FLOAT32", acosh_grad.near_zero_form, np.sinh, up_to(acosh_grad.NEAR_ZERO), (42, 840, 2e-4)),
-    Fit(
-        "bessel_i0e",
-        "FLOAT32",
-        bessel_i0e.float32_form,
-        special.i0e,
-        up_to(1e9, 2),
-        (-0.6086, 0.3347, 1.387, -0.1313, -1.261, -0.585, 1.306, 0.92, -0.381, 0.00046, 0.2827),
-        (0, 1),
-    ),
-    Fit("bessel_i0e", "HALF", bessel_i0e.half_form, special.i0e, up_to(1e9, 2), (-0.83, 0.61, -0.26, -0.92, 0.3, 0.09)),
-    Fit(
-        "bessel_i1e",
-        "FLOAT32",
-        _uncapped(bessel_i1e.float32_form),
-        special.i1e,
-        up_to(1e9, 2),
-        (-0.5215, 0.2916, 5.26, -0.068, 1.643, -0.4366, -0.457, -0.164, 0.0166, 0.8356, 0.53, 0.0555, 0.627, 1.366),
-    ),
-    Fit(
-        "bessel_i1e",
-        "FLOAT16",
-        _uncapped(bessel_i1e.float16_form),
-        special.i1e,
-        up_to(65504, 2),
-        (0.36, -1.1, 0.74, 0.8, 0.45, 0.4),
-    ),
-    Fit(
-        "bessel_i1e",
-        "BFLOAT16",
-        _uncapped(bessel_i1e.bfloat16_form),
-        special.i1e,
-        up_to(1e9, 2),
-        (-1, 0.55, 1.2, 2.5, 0.64),
-    ),
+    Fit("bessel_i0e", "FLOAT32", bessel_i0e.float32_form, special.i0e, _ALL, _I0E_GUESS, pin=(0, 1), budget=7),
+    Fit("bessel_i0e", "HALF", bessel_i0e.half_form, special.i0e, _ALL, (-0.83, 0.61, -0.26, -0.92, 0.3, 0.09)),
+    Fit("bessel_i1e", "FLOAT32", _uncapped(bessel_i1e.float32_form), special.i1e, _ALL, _I1E_GUESS, budget=7.5),
+    Fit("bessel_i1e", "HALF", _uncapped(bessel_i1e.half_form), special.i1e, _ALL, (-1, 2.5, -0.2, 1.2, 0.6, 0.01, 0.9)),
 ]
 
 
-class Float64Unit(DslUnit):
-    """Runs a formula on NumPy arrays, with no rounding to float32."""
+class NumpyUnit(DslUnit):
+    """Runs a formula on NumPy arrays, in their dtype."""
 
     def __init__(self, bias: float) -> None:
         self.bias = bias
@@ -129,7 +105,7 @@ _INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     **{f"v{name}{scalar}": function for name, function in _BINARY.items() for scalar in ("", "s")},
     "vabs": np.abs,
     "vsqrt": np.sqrt,
-    "vexp": np.exp,
+    "vexp": lambda x: np.exp(x, dtype=np.float64).astype(x.dtype),
     "vlog": np.log,
     "vaxpy": lambda x, y, factor: x * factor + y,
 }
@@ -158,16 +134,27 @@ def minimax(errors: Errors, start: Array) -> Array:
     return c
 
 
+def rounding_errors(fit: Fit) -> Array:
+    """The largest relative error that float32 arithmetic is likely to add near each point: 4.5 standard deviations."""
+    x = np.outer(fit.points, np.linspace(1, 1.01, 1000)).astype(np.float32)
+    c = np.array(fit.guess, np.float32).tolist()
+    rounded, exact = (fit.form(Vec(values, unit=NumpyUnit(0)), c).tensor for values in (x, x.astype(np.float64)))
+    return 4.5 * np.std(rounded / exact, axis=1)
+
+
 def errors_of(fit: Fit) -> Errors:
     """The function from coefficients to the weighted relative error at each point."""
     points, wanted = fit.points, fit.target(fit.points)
     # An ULP is relatively larger low in a binade. Small results cross binades too fast for the points to follow.
     weights = ndimage.maximum_filter1d(np.where(wanted < 1 / 16, 1, np.frexp(wanted)[0]), 3)
+    if fit.budget:
+        room = fit.budget - rounding_errors(fit) * weights * 2**24
+        weights = weights * room.max() / room
     if fit.pin:
         points, wanted, weights = np.r_[points, fit.pin[0]], np.r_[wanted, fit.pin[1]], np.r_[weights, PIN_WEIGHT]
 
     def errors(c: Array) -> Array:
-        results = [fit.form(Vec(points, unit=Float64Unit(bias)), c.tolist()).tensor for bias in fit.biases]
+        results = [fit.form(Vec(points, unit=NumpyUnit(bias)), c.tolist()).tensor for bias in fit.biases]
         return np.ravel((results / wanted - 1) * weights)
 
     return errors
