@@ -10,7 +10,7 @@ from ..native.emit import Compiled, compile_together
 #: A function that returns an `emit.Function`, then its arguments.
 Recipe = tuple[Any, ...]
 
-_MOST_FUNCTIONS = 1024
+_MOST_FUNCTIONS = 512
 _compiled: dict[Recipe, Compiled] = {}
 
 

@@ -186,7 +186,8 @@ class _Elementwise:
         for access, number in reversed(held):
             if identical(access, source):
                 return number if access.dtype == source.dtype else self._step(Step("view", source.dtype, (number,)))
-        held.append((source, self._step(Step("load", source.dtype, (), len(self.operands)))))
+        origin = GM if source.storage.scope == GM else ""
+        held.append((source, self._step(Step("load", source.dtype, (), len(self.operands), origin))))
         self.operands.append((call, source, Mode.READ))
         self._loads.append(held[-1])
         return held[-1][1]

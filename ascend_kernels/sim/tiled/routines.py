@@ -12,11 +12,13 @@ from ..native.emit import WORD, Expr, Function, bitcast, cast, like, select, spl
 from ..native.formats import register_type
 from ..numerics import Numerics
 from ..soc import REPEAT_BYTES
-from .program import FRACTAL, item_bytes
+from .program import FRACTAL, GM, item_bytes
 from .table import Operand, operand_at, read
 
 #: The sums that a matmul keeps in registers: this many rows by as many columns.
 _TILE = 4
+#: A run of this many vectors is taken for part of a stream, and is fetched so many bytes ahead.
+_LONG_RUN, _AHEAD = 64, 2048
 
 
 class Step(NamedTuple):
@@ -51,7 +53,7 @@ def elementwise(steps: tuple[Step, ...], lanes: int, numerics: Numerics) -> Func
     }
     # A value that is only moved keeps its bits, which widening and narrowing a NaN would not.
     moved = {source for step in steps if step.instruction in ("store", "clear") for source in step.sources}
-    bits = {}
+    bits, ahead = {}, f.let(tirx.Select(vectors >= _LONG_RUN, word(_AHEAD), word(0)))
     with f.loop(0, rows if lanes > 1 else 1) as row, f.loop(0, vectors if lanes > 1 else 1) as vector:
         for number, step in enumerate(steps):
             sources = [values[source] for source in step.sources]
@@ -59,6 +61,8 @@ def elementwise(steps: tuple[Step, ...], lanes: int, numerics: Numerics) -> Func
                 address = f.let(places[number][0] + row * places[number][1] + vector * (BITS[step.dtype] * lanes // 8))
             if step.instruction == "load":
                 values[number] = arithmetic.load(step.dtype, address)
+                if step.detail == GM:
+                    _prefetch(f, address + ahead)
                 if number in moved:
                     bits[number] = f.load(f"uint{BITS[step.dtype]}", address, lanes)
             elif step.instruction == "store" and step.sources[0] in bits:
@@ -72,6 +76,12 @@ def elementwise(steps: tuple[Step, ...], lanes: int, numerics: Numerics) -> Func
             elif step.instruction != "scalar":
                 values[number] = arithmetic.apply(step.instruction, sources, step.dtype, step.detail)
     return f
+
+
+def _prefetch(f: Function, address: Expr) -> None:
+    to_read, into_every_level, as_data = map(tirx.const, (0, 3, 1))
+    pointer = tirx.reinterpret("handle", address)
+    f.add(tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.prefetch", pointer, to_read, into_every_level, as_data)))
 
 
 def _clear(f: Function, address: Expr, old: Expr) -> None:
