@@ -71,5 +71,5 @@ def accuracy(
     else:
         print(f"{title}: {tally.judged:,} results from {scope} (simulated)")
         print(f"worst: {worst.ulp:.3f} ULP, {'within' if worst.passed else 'MISSES'} the bound of {worst.bound:g}")
-        print(f"  {worst.text(worst.result)}")
+        print(f"  {worst.text(worst.result)}" if worst.ulp else "  every result is exact")
     raise typer.Exit(0 if worst.passed else 1)
