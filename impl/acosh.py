@@ -35,5 +35,5 @@ def acosh_compute(x: Vec) -> Vec:
     return log(total) + (lost + beyond)
 
 
-ACOSH = function("Acosh", "acosh", acosh_compute, Port("x", typical=(1.0, 9.0)), ulp=3, ulp_310=5)
+ACOSH = function("Acosh", "acosh", acosh_compute, Port("x", typical=(1.0, 9.0)), ulp=2.5, ulp_310=4.5)
 acosh = entry(ACOSH)

@@ -48,5 +48,5 @@ def _limited(x: Vec, limit: Vec) -> Vec:
     return clamp(x, -limit, limit)
 
 
-ASINH = function("Asinh", "asinh", asinh_compute, Port("x"), ulp=4, ulp_310=6)
+ASINH = function("Asinh", "asinh", asinh_compute, Port("x"), ulp=4, ulp_310=5.5)
 asinh = entry(ASINH)

@@ -50,5 +50,5 @@ def atan_compute(x: Vec) -> Vec:
     return FORMS[dtype](widened(clamp(x, -FLAT[dtype], FLAT[dtype])))
 
 
-ATAN = function("Atan", "atan", atan_compute, Port("x"), ulp=3.5, ulp_310=5)
+ATAN = function("Atan", "atan", atan_compute, Port("x"), ulp=3.5, ulp_310=4)
 atan = entry(ATAN)

@@ -32,8 +32,8 @@ def _slope(rise: Vec, run: Vec) -> Vec:
     if soc_family() != ASCEND_310:
         slope = rise / run
         return where(slope, "ge", 0.0, slope, minimum(rise + run, 1))
-    # There is no float32 select, and the divisor must be far from both ends of the range.
-    scale = maximum(maximum(rise, run), 2.0**-126).apply("vrsqrt")
+    # There is no float32 select. The divisor must be far from both ends of the range, and a subnormal must scale up.
+    scale = maximum(maximum(rise, run), 2.0**-126).apply("vrsqrt") * 2.0**24
     rise, run = rise * scale, run * scale
     return rise / maximum(maximum(run, rise * 2.0**-30), 2.0**-120)
 
@@ -63,6 +63,6 @@ def _away_from_zero(x: Vec) -> Vec:
 
 
 ATAN2 = function(
-    "Atan2", "atan2", atan2_compute, Port("x1", Shape.BROADCAST), Port("x2", Shape.BROADCAST), ulp=4, ulp_310=7
+    "Atan2", "atan2", atan2_compute, Port("x1", Shape.BROADCAST), Port("x2", Shape.BROADCAST), ulp=4, ulp_310=6.5
 )
 atan2 = entry(ATAN2)

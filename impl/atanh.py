@@ -26,5 +26,5 @@ def atanh_compute(x: Vec) -> Vec:
     return axpy(-0.5, log(below) - log(above), axpy(-0.5, above - below, wide))
 
 
-ATANH = function("Atanh", "atanh", atanh_compute, Port("x", typical=(-0.99, 0.99)), ulp=3, ulp_310=5)
+ATANH = function("Atanh", "atanh", atanh_compute, Port("x", typical=(-0.99, 0.99)), ulp=2, ulp_310=4)
 atanh = entry(ATANH)

@@ -51,9 +51,9 @@ def half_form(size: Vec, c: Sequence[float] = HALF) -> Vec:
 def bessel_i0e_compute(x: Vec) -> Vec:
     """y = exp(-|x|) * I0(x), where I0 is the modified Bessel function of order 0"""
     size = widened(abs(x)) if x.dtype == "float16" else abs(widened(x))
-    # Ascend310 builds its logarithm from many instructions, so half_form would save nothing there.
+    # On Ascend310 the last exp of half_form would lack the relative accuracy that it needs.
     return float32_form(size) if x.dtype == "float32" or soc_family() == ASCEND_310 else half_form(size)
 
 
-BESSEL_I0E = function("BesselI0e", "bessel_i0e", bessel_i0e_compute, Port("x"), ulp=6, ulp_310=10)
+BESSEL_I0E = function("BesselI0e", "bessel_i0e", bessel_i0e_compute, Port("x"), ulp=6, ulp_310=7.5)
 bessel_i0e = entry(BESSEL_I0E)

@@ -61,5 +61,5 @@ def bessel_i1e_compute(x: Vec) -> Vec:
     return form(capped, abs(capped), abs(x))
 
 
-BESSEL_I1E = function("BesselI1e", "bessel_i1e", bessel_i1e_compute, Port("x"), ulp=6, ulp_310=10)
+BESSEL_I1E = function("BesselI1e", "bessel_i1e", bessel_i1e_compute, Port("x"), ulp=6, ulp_310=7)
 bessel_i1e = entry(BESSEL_I1E)

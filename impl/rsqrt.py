@@ -20,5 +20,5 @@ def rsqrt_compute(x: Vec) -> Vec:
     return 1 / sqrt(widened(x))
 
 
-RSQRT = function("Rsqrt", "rsqrt", rsqrt_compute, Port("x", typical=(0.01, 9.0)), ulp=1.5, ulp_310=2)
+RSQRT = function("Rsqrt", "rsqrt", rsqrt_compute, Port("x", typical=(0.01, 9.0)), ulp=1.5, ulp_310=1.5)
 rsqrt = entry(RSQRT)

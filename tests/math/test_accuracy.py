@@ -87,6 +87,13 @@ def test_gradients_at_dy_one(name, soc, dtype):
     assert_within(4 if dtype == "float32" else 0.7, name, [y, np.ones_like(y)], soc)
 
 
+@pytest.mark.parametrize("soc", [soc.name for soc in SOCS])
+def test_atan2_of_a_subnormal_and_a_small_number(soc):
+    grid = np.meshgrid(np.geomspace(2e-45, 1e-38, 100), np.geomspace(2e-45, 1, 400))
+    tiny, small = (axis.astype(np.float32).ravel() for axis in grid)
+    assert_within(bound_of("atan2", soc, "float32"), "atan2", [np.r_[tiny, small], np.r_[small, tiny]], soc)
+
+
 @pytest.mark.parametrize("numerics", ["perturb", "flush"])
 @pytest.mark.parametrize(("name", "soc", "dtype"), [case for case in CASES if case[1] in ("Ascend910B2", "Ascend310")])
 def test_on_a_less_exact_device(name, soc, dtype, numerics):
