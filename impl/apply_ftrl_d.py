@@ -7,14 +7,22 @@ from typing import Callable
 from .common.declaration import plain_twin, scalar, state
 from .common.entry import entry
 from .common.optimizer import GRAD, L1, L2, LR, VAR, optimizer, squares
-from .common.vector import LARGEST, Vec, clamp, exp, log, where
+from .common.vector import LARGEST, Vec, clamp, exp, log, sqrt, where
 
 
-def _power(exponent: Vec) -> Callable[[Vec], Vec]:
-    """a -> a^exponent. For the exponent 0 the base is pinned to 1, since 0 * ln(0) and 0 * ln(inf) are NaN."""
+def _power(exponent: Vec, dtype: str) -> Callable[[Vec], Vec]:
+    """a -> a^exponent. For the exponent 0 the base is pinned to 1, since 0 * ln(0) and 0 * ln(inf) are NaN.
+
+    exp(ln(a) / 2) is several float32 ULP off, so there the usual exponent takes a true root.
+    """
     low = where(exponent, "eq", 0, 1, -LARGEST)
     high = where(exponent, "eq", 0, 0.5, LARGEST) * 2  # overflows, so that it holds nothing back
-    return lambda base: exp(exponent * log(clamp(base, low, high)))
+
+    def power(base: Vec) -> Vec:
+        general = exp(exponent * log(clamp(base, low, high)))
+        return where(exponent, "eq", 0.5, sqrt(base), general) if dtype == "float32" else general
+
+    return power
 
 
 def ftrl(
@@ -29,7 +37,7 @@ def ftrl(
     l2_shrinkage: Vec | None = None,
 ) -> tuple[Vec, Vec, Vec]:
     """The new var, accum and linear."""
-    power, inverse_lr = _power(-lr_power), 1 / lr
+    power, inverse_lr = _power(-lr_power, var.stored_as), 1 / lr
     new_accum = accum + grad * grad
     new_power = power(new_accum)
     pull = (power(accum) - new_power) * inverse_lr

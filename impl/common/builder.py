@@ -39,7 +39,10 @@ def trace(operator: Operator, inputs: Sequence[Any], dtypes: Sequence[str], attr
         if port.shape in shapes:
             tensor = cce.broadcast(tensor, shapes[port.shape])
         value = Vec(tensor, _SIZES.get(port.shape, Size.FULL))  # type: ignore[arg-type]
-        return value.astype("float32") if operator.widen and value.dtype in ("float16", "bfloat16") else value
+        if operator.widen and value.dtype in ("float16", "bfloat16"):
+            value = value.astype("float32")
+            value.stored_as = tensor.dtype
+        return value
 
     operands = [
         [operand(port, item) for item in given] if port.many else operand(port, given)

@@ -59,6 +59,8 @@ class Vec:
 
     def __init__(self, tensor: Any, size: Size = Size.FULL, unit: Any = DSL) -> None:
         self.tensor, self.size, self.unit = tensor, size, unit
+        #: For an input that the builder has widened, its dtype in memory.
+        self.stored_as: str = tensor.dtype
         self._spread: dict[Size, Vec] = {size: self}
 
     @property

@@ -135,7 +135,7 @@ def contenders(operator: Operator, inputs: list[Any], attributes: dict[str, Any]
     formula = _FORMULAS.get(name)
     # These peers have no float16 kernel, or a slower one, and get float32.
     widened = {"PyTorch": name == "basic_rnn_cell", "TensorFlow": ge_type in _FLOAT32_IN_TENSORFLOW}
-    found = {}
+    found: dict[str, Timed] = {}
     for library, function, convert in (
         ("NumPy", functools.partial(formula, np) if formula else _NUMPY.get(name), _to_numpy),
         ("SciPy", _SCIPY.get(name), _to_numpy),

@@ -137,3 +137,19 @@ def test_wrong_arrays_are_refused():
         native.run(scaled(5, 2), [np.zeros(5)], Numerics())
     with pytest.raises(ValueError, match="shape"):
         native.run(scaled(5, 2), [numbers(4)], Numerics())
+
+
+@pytest.mark.parametrize("switches", [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_nested_selects_on_scalars(switches):
+    x, flags = numbers(100), [np.float32([switch]) for switch in switches]
+    source, *inputs = map(placeholder, (x, *flags))
+
+    def chosen(flag, if_true, if_false):
+        spread = Stage("vector_dup", (flag,), "float32", x.shape)
+        condition = Stage("vcmp", (spread, Constant(0, "float32")), "uint1", x.shape, "gt")
+        return Stage("vsel", (condition, if_true, if_false), "float32", x.shape)
+
+    size = elementwise("vabs", source)  # the inner select and the outer one both need it
+    inner = chosen(inputs[1], elementwise("vsqrt", size), Constant(7, "float32"))
+    (y,) = run([source, *inputs], [chosen(inputs[0], inner, elementwise("vmul", size, source))], x, *flags)
+    np.testing.assert_array_equal(y, (np.sqrt(abs(x)) if switches[1] else 7) if switches[0] else abs(x) * x)

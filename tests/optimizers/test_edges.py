@@ -230,3 +230,10 @@ def test_lars_update_on_ascend310_over_the_range_of_float32():
         for sums in [*(10 ** rng.uniform(-30, 38.5, (200, 2))), (1e-44, 0), (3.4e38, 3.4e38)]:
             inputs = (w, w, *np.float32(sums), 0, 1)
             assert ulp_error(ops.lars_v2_update(*inputs, **attrs), golden.lars_v2_update(*inputs, **attrs)) < 4
+
+
+def test_ftrl_takes_a_true_root_at_the_usual_power(soc):
+    accum = np.geomspace(1e-30, 1e30, 1000).astype("float32")
+    var, linear, grad = np.zeros_like(accum), np.full_like(accum, -1), np.zeros_like(accum)
+    ops.apply_ftrl(var, accum, linear, grad, 1, 0, 0, -0.5)
+    np.testing.assert_array_equal(var, 1 / np.sqrt(accum))

@@ -9,12 +9,14 @@ from tvm import tirx
 from ..graph import BITS
 from ..numerics import Numerics
 from .arithmetic import Arithmetic, Value
-from .emit import WORD, Compiled, Expr, Function, cast, host_has, word
+from .emit import WORD, Compiled, Expr, Function, cast, host_has, splat, word
 from .formats import register_type
 from .passes import Step
 
 #: The most elements for one turn of a loop. A turn fills several registers, which hides the latency of long formulas.
 LANES = 64
+#: A select's place among the steps and one of its operands; None for the loop's own body.
+Arm = tuple[int, int] | None
 
 
 def element_bits(dtype: str) -> int:
@@ -34,6 +36,22 @@ def compile_loop(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
     values: dict[int, Value] = {}
     addresses = {step.number: f.field(pointers, step.number) for step in steps if step.instruction in ("load", "store")}
 
+    arms = _arms(steps)
+
+    def emit_all(arm: Arm, vector: Expr) -> None:
+        for place, step in enumerate(steps):
+            if not step.uniform and arms[place] == arm:
+                (branch if _is_branch(steps, step) else emit)(place, step, vector)
+
+    def branch(place: int, step: Step, vector: Expr) -> None:
+        result = f.variable(splat(tirx.const(0, register_type(step.dtype)), lanes))
+        condition = cast("int32", values[step.sources[0]].expr)
+        for operand, block in ((1, lambda: f.if_(tirx.Shuffle([condition], [0]) > 0)), (2, f.else_)):
+            with block():
+                emit_all((place, operand), vector)
+                result.set(values[step.sources[operand]].expr)
+        values[place] = Value(result.get(), step.dtype)
+
     def emit(place: int, step: Step, vector: Expr) -> None:
         sources = [values[source] for source in step.sources]
         if step.instruction == "constant":
@@ -52,10 +70,24 @@ def compile_loop(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
         if step.uniform:
             emit(place, step, word(0))
     with f.loop(0, tirx.Div(count + (lanes - 1), word(lanes))) as vector:
-        for place, step in enumerate(steps):
-            if not step.uniform:
-                emit(place, step, vector)
+        emit_all(None, vector)
     return f.compile()
+
+
+def _is_branch(steps: tuple[Step, ...], step: Step) -> bool:
+    """A select that all elements decide alike, as by a hyper-parameter, computes only the operand that it takes."""
+    return step.instruction == "vsel" and steps[step.sources[0]].uniform and steps[step.sources[0]].dtype == "uint1"
+
+
+def _arms(steps: tuple[Step, ...]) -> dict[int, Arm]:
+    """For each step, the operand of a branch that alone needs it."""
+    arms: dict[int, Arm] = {}
+    for place, step in reversed(list(enumerate(steps))):
+        own = arms.setdefault(place, None)
+        for operand, source in enumerate(step.sources):
+            arm = (place, operand) if operand and _is_branch(steps, step) else own
+            arms[source] = arm if arms.get(source, arm) == arm else None
+    return arms
 
 
 def _as_dtype(arithmetic: Arithmetic, value: Value, dtype: str) -> Value:
