@@ -21,7 +21,8 @@ def data_format_dim_map_compute(x: Vec, *, src_format: str, dst_format: str) -> 
     y, offset = axis * slopes[0], table[0]
     for corner in range(1, len(slopes)):
         bend = slopes[corner] - slopes[corner - 1]
-        y, offset = axpy(bend, maximum(axis, corner), y), offset - bend * corner
+        if bend:  # CANN's simplifier would leave a vaxpy by 0 with a single operand
+            y, offset = axpy(bend, maximum(axis, corner), y), offset - bend * corner
     y = y + offset
     return y.holding(dsl.round(y.tensor)) if x.dtype == "int32" else y
 

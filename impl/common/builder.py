@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import reduce
 from typing import Any, Sequence
 
+from .accumulators import traced_safely
 from .call import Call, each_tensor, element_count
 from .cann import cce, dsl, is_unified, shape_util, tvm
 from .declaration import FLOATS, Operator, Port, Shape
@@ -29,8 +30,18 @@ def build(call: Call, descriptions: Sequence[dict[str, Any]], kernel_name: str) 
     dsl.build([schedule for schedule, _ in built], {"name": kernel_name, "tensor_list": [args for _, args in built]})
 
 
-def trace(operator: Operator, inputs: Sequence[Any], dtypes: Sequence[str], attrs: dict[str, Any]) -> list[Any]:
-    """Run the compute function on tensors (a list of them for a list input); return results of the given dtypes."""
+def trace(
+    operator: Operator, inputs: Sequence[Any], dtypes: Sequence[str], attrs: dict[str, Any], fused: bool = False
+) -> list[Any]:
+    """Run the compute function on tensors (a list of them for a list input); return results of the given dtypes.
+
+    In a fusion, other operators may read the same inputs.
+    """
+    kept = [tensor for _, tensor in each_tensor(operator.inputs, inputs)] if fused else []
+    return traced_safely(lambda: _outputs(operator, inputs, dtypes, attrs), kept)
+
+
+def _outputs(operator: Operator, inputs: Sequence[Any], dtypes: Sequence[str], attrs: dict[str, Any]) -> list[Any]:
     assert operator.compute is not None
     tensors = list(each_tensor(operator.inputs, inputs))
     shapes = _common_shapes(tensors)

@@ -115,6 +115,6 @@ def _fuse(operator: Operator, given: Arguments) -> Any:
     if any([str(size) for size in tensor.shape] != ["1"] for tensor in scalars):
         # A fusion may give its scalars the rank of the other inputs, or symbolic sizes.
         operator = replace(operator, inputs=tuple(replace(port, shape=Shape.BROADCAST) for port in operator.inputs))
-    results = trace(operator, given.inputs, [str(spec.dtype) for spec in call.results], call.used_attrs)
+    results = trace(operator, given.inputs, [str(spec.dtype) for spec in call.results], call.used_attrs, fused=True)
     log_build(operator, given.kernel_name, "fused")
     return results if len(results) > 1 else results[0]

@@ -11,6 +11,7 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Any, Union
 
+from .accumulators import accumulate
 from .cann import cce, dsl, is_unified, tvm
 from .declaration import FLOATS
 
@@ -169,8 +170,10 @@ def clamp(x: Vec, low: Operand, high: Operand) -> Vec:
 
 
 def axpy(factor: float, x: Vec, y: Vec) -> Vec:
-    """factor * x + y, rounded twice; for floats one instruction. It overwrites y, which nothing may read afterwards."""
-    return x.apply("vaxpy", y, factor) if x.dtype in FLOATS else factor * x + y
+    """factor * x + y, rounded twice. For floats it is one instruction, unless y is still needed afterwards."""
+    if x.dtype not in FLOATS:
+        return factor * x + y
+    return accumulate(y, lambda: x.apply("vaxpy", y, factor), lambda: factor * x + y)
 
 
 def amplified(x: Vec) -> Vec:

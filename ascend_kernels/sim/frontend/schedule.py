@@ -24,6 +24,8 @@ _STATIC_ON_310 = re.compile(
 )
 #: CANN states this limit for TIK. The DSL's Python has none, but its kernels are launched in the same way.
 MAX_ARGUMENTS = 192
+#: The operand whose buffer the result takes.
+_ACCUMULATORS = {"vaxpy": 1, "vmla": 2, "vmadd": 1, "vmaddrelu": 1}
 _KERNEL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
 
 
@@ -55,6 +57,7 @@ def auto_schedule(outs: Any, option: Any = None) -> Schedule:
     elif (written := _classic_outputs(stages, outputs)) != outputs:
         stages = _order(written)
     _check_instructions(stages)
+    _check_accumulators(stages, written)
     _check_buffers(stages)
     return Schedule(dict(zip(outputs, written, strict=True)), stages)
 
@@ -131,6 +134,16 @@ def _check_instructions(stages: list[Tensor]) -> None:
         elif stage.axes and stage.dtype not in (offered := soc.unified_functions[stage.instruction]):
             reason = f"{soc.name} has no {stage.instruction} for {stage.dtype}, only for {', '.join(offered)}"
             raise Refusal(reason, stage.site)
+
+
+def _check_accumulators(stages: list[Tensor], outputs: list[Tensor]) -> None:
+    """Both schedulers put these results in an operand's buffer, and neither copies the operand first."""
+    for stage in stages:
+        if stage.instruction in _ACCUMULATORS:
+            lost, earlier = stage.operands[_ACCUMULATORS[stage.instruction]], set(_order([stage]))
+            if lost in outputs or any(lost in other.sources for other in stages if other not in earlier):
+                reason = f"{stage.instruction} overwrites its operand {lost}, which is still needed"
+                raise Refusal(f"{reason}; use a product and a sum", stage.site)
 
 
 def _check_buffers(stages: list[Tensor]) -> None:
