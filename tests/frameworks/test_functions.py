@@ -35,7 +35,9 @@ def assert_same(ms, actual, expected):
 def compare(ms, ak, entry, dtype, compiled):
     chosen, name = catalog.TYPES[entry], entry.removesuffix("_master")
     offered = columns(chosen, DEFAULT_SOC)
-    case = ordinary_case(chosen, next((c for label, c in offered.items() if dtype in label), [*offered.values()][0]))
+    case = ordinary_case(
+        chosen, next((c for label, c in offered.items() if dtype in label), next(iter(offered.values())))
+    )
     arrays, attrs = case.inputs(0), dict(case.attrs) | ({} if name == entry else {"multi_precision": True})
     pairs = list(zip(chosen.inputs, arrays, strict=True))
     tensors = [tensor(ms, array, port.name if port.in_place else None) for port, array in pairs]
@@ -123,14 +125,23 @@ def test_absent_inputs(ms, ak, run):
 
 
 def test_a_number_may_change_after_compiling_but_a_shape_may_not(ms, ak):
-    @ms.jit(dynamic=1)
+    @ms.jit
     def descend(x, rate):
         return ak.sgd_dense(x, rate, x)
+
+    @ms.jit
+    @ms.enable_dynamic(x=ms.Tensor(shape=[None], dtype=ms.float32))
+    def of_any_length(x):
+        return ak.atan(x)
 
     for rate in (0.5, 0.25):
         assert_same(ms, descend(ms.ops.ones(2), ms.mutable(rate)), np.full(2, 1 - rate, "f"))
     with pytest.raises(ValueError, match="dynamic shapes"):
-        [descend(ms.ops.ones(size), ms.mutable(0.5)) for size in range(3, 7)]
+        of_any_length(ms.ops.ones(2))
+
+
+def test_a_numpy_scalar_counts_as_a_number(ms, ak):
+    assert_same(ms, ak.sgd_dense(ms.ops.ones(2), np.float64(0.25), ms.ops.ones(2)), np.full(2, 0.75, "f"))
 
 
 @pytest.mark.parametrize("capture_mode", ["trace", "bytecode"])

@@ -261,3 +261,26 @@ def test_wrong_gradients_are_refused_before_any_update(ms, ak):
     with pytest.raises(ValueError, match=r"shape \(4, 8\) got a gradient of shape \(8, 4\)"):
         optimizer((grads[0].reshape(8, 4), *grads[1:]))
     assert_close(values(optimizer), before, 0)
+
+
+@pytest.mark.parametrize("mode", ["PYNATIVE_MODE", "GRAPH_MODE"])
+def test_a_step_under_a_condition_with_lazily_initialised_parameters(ms, ak, mode):
+    class Guarded(ms.nn.Cell):
+        def __init__(self):
+            super().__init__()
+            filled = [ms.common.initializer.initializer(0.5, (2, 4)) for _ in range(3)]
+            self.optimizer = ak.SGD([ms.Parameter(value, f"w{n}") for n, value in enumerate(filled)], 0.1, 0.5)
+
+        def construct(self, grad):
+            if grad.sum() < 100:  # as a loss-scale cell skips a step that overflowed
+                self.optimizer((grad, grad * 2, grad * 3))
+            return grad
+
+    ms.set_context(mode=getattr(ms, mode))
+    try:
+        cell = Guarded()
+        for size in (1, 1000, 1):
+            cell(ms.Tensor(np.full((2, 4), size, "f")))
+    finally:
+        ms.set_context(mode=ms.PYNATIVE_MODE)
+    np.testing.assert_allclose([w.asnumpy()[1, 3] for w in cell.optimizer.parameters], [0.25, 0, -0.25], atol=1e-7)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from mindspore import ops
 
 from ...impl.common.call import Call, Spec, each_tensor
 from ._gradients import rule_for
-from ._scratch import define
+from ._scratch import wrapper
 from ._signature import DTYPES
 
 
@@ -58,11 +57,7 @@ def differentiator(call: Call) -> Any:
     return differentiate
 
 
-@functools.cache
 def with_arity(count: int) -> Any:
     """Turns a function of (inputs, out, dout) into a `bprop`, which must name each of its `count` inputs."""
     inputs = "".join(f"x{number}, " for number in range(count))
-    scope: dict[str, Any] = {"__name__": __name__}
-    source = "def wrap(function):\n    def bprop({0}out, dout):\n        return function(({0}), out, dout)\n"
-    define(source.format(inputs) + "    return bprop\n", scope)
-    return scope["wrap"]
+    return wrapper("function", f"{inputs}out, dout", f"return function(({inputs}), out, dout)", __name__)

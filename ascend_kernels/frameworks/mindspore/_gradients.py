@@ -6,15 +6,18 @@ None stands for zero. 16-bit floats are widened, as in the kernels. MindSpore co
 
 from __future__ import annotations
 
-from typing import Any
+import sys
+from typing import Any, TypeAlias
 
 import mindspore as ms
 from mindspore import ops
 
 from ...impl.common.declaration import Operator
-from .. import mindspore as kernels
 
-Tensor = Tensors = Any
+#: The functions, which are defined later: they need these rules.
+kernels: Any = sys.modules[__package__]
+Tensor: TypeAlias = Any
+Tensors: TypeAlias = Any
 
 
 def rule_for(operator: Operator) -> Any:

@@ -43,7 +43,7 @@ def simulated(entry: str) -> Callable[..., Any]:
 
 def _view(address: int, spec: Spec) -> Array:
     size = math.prod(spec.shape) * np.dtype(spec.dtype).itemsize
-    return np.ndarray(spec.shape, spec.dtype, (ctypes.c_char * size).from_address(address) if size else None)
+    return np.ndarray(spec.shape, spec.dtype, memoryview((ctypes.c_char * size).from_address(address)))
 
 
 def custom(run: Callable[..., None], shapes: Any, dtypes: Any, bprop: Any = None) -> Any:
@@ -174,7 +174,9 @@ def _array(value: Any) -> Array:
 
 
 def _scalar(value: Any) -> Any:
-    return value if type(value) in (float, int) else _array(value)
+    if type(value) in (float, int):
+        return value
+    return value.item() if isinstance(value, np.number) else _array(value)
 
 
 def _list(values: Any) -> list[Array]:

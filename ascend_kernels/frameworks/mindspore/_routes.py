@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mindspore as ms
@@ -13,9 +13,9 @@ from ...backends.numbers import number_converter
 from ...backends.target import current_target
 from ...catalog import OPERATORS
 from ...impl.common.call import Call
-from ...impl.common.declaration import Port
 from . import _ascend, _host
-from ._signature import DTYPES, Given, check, keywords, of_abstract, of_value
+from ._scratch import wrapper
+from ._signature import DTYPES, check, keywords, of_abstract, of_value
 
 
 @ms.jit_class
@@ -30,26 +30,8 @@ _launchers = _Launchers()
 
 
 def as_primitive(entry: str, inputs: Any, attributes: Any) -> Any:
-    key, arguments, states = _plan(entry, inputs, attributes)
-    launch = getattr(_launchers, key)
-    tensors: Any = ()
-    for position, item, constant, dtype in arguments:
-        if constant is not None:
-            tensors += (constant,)
-        elif dtype is not None:
-            tensors += (ops.scalar_to_tensor(inputs[position], dtype),)
-        elif item is not None:
-            tensors += (inputs[position][item],)
-        else:
-            tensors += (inputs[position],)
-    results: Any = ()
-    if states:
-        launch(*tensors)  # a statement of its own: the compiler drops a call whose result is named but never read
-        for position in states:
-            results += (inputs[position],)
-    else:
-        results = launch(*tensors)
-    return results[0] if len(results) == 1 else results
+    key, constants = _plan(entry, inputs, attributes)
+    return getattr(_launchers, key)(inputs, constants)
 
 
 def _in_pynative(entry: str, inputs: Any, attributes: Any) -> Any:
@@ -92,34 +74,43 @@ route, _plan = _Route(), _Planner()
 
 
 def _make_plan(entry: str, given: Sequence[Any], values: Sequence[Any], attributes: Sequence[Any]) -> Any:
-    """Check the call. Returns its launcher's key, where each of its tensors comes from, and the inputs that it outputs.
-
-    A tensor is described by its input, its place in a list, the constant that stands for a Python number, and the
-    dtype for a number that is known only at run time.
-    """
-    operator, on_ascend = OPERATORS[entry], _ascend.is_active()
-    target = current_target()
-    call = check(operator, _ascend.family() if on_ascend else target.soc.family, given, attributes)
-    ports = {port.name: position for position, port in enumerate(call.operator.inputs)}
-    states = tuple(ports[port.name] for port in call.operator.outputs if port.in_place)
+    """Check the call. Returns its launcher's key, and the Tensors that stand for its Python numbers."""
+    on_ascend, target = _ascend.is_active(), current_target()
+    call = check(OPERATORS[entry], _ascend.family() if on_ascend else target.soc.family, given, attributes)
+    positions = {port.name: position for position, port in enumerate(call.operator.inputs)}
+    states = [f"inputs[{positions[port.name]}]" for port in call.operator.outputs if port.in_place]
+    outputs = len(call.operator.outputs)
     if on_ascend:
-        call = _ascend.with_kernel(call, dict(zip(ports, values, strict=False)))
-    arguments: list[Any] = []
-    for port in call.operator.inputs:
-        position = ports[port.name]
-        if port.many:
-            arguments += [(position, item, None, None) for item in range(len(given[position]))]
-        elif given[position] is not None:
-            arguments.append((position, None, *_number(call, port, given[position], values[position])))
-    key = repr((entry, call.operator.type, call.inputs, call.attrs, on_ascend or id(target)))
+        call = _ascend.with_kernel(call, dict(zip(positions, values, strict=False)))
+    arguments, constants = _arguments(call, positions, given, values)
+    launch = f"launch({', '.join(arguments)})"
+    # An update is a statement of its own: the compiler drops a call whose result is named but never read.
+    body = f"{launch}; return {', '.join(states)}" if states else f"return {launch}" + "[0]" * (outputs == 1)
+    key = repr((entry, body, call.operator.type, call.inputs, call.attrs, on_ascend or id(target)))
     if not hasattr(_launchers, key):
-        setattr(_launchers, key, _ascend.launcher(call) if on_ascend else _host.launcher(call, entry))
-    return key, tuple(arguments), states
+        launcher = _ascend.launcher(call) if on_ascend else _host.launcher(call, entry)
+        setattr(_launchers, key, wrapper("launch", "inputs, constants", body, __name__)(launcher))
+    return key, constants
 
 
-def _number(call: Call, port: Port, given: Given, value: Any) -> tuple[Any, Any]:
-    if given.dtype is not None:
-        return None, None
-    dtype = call.inputs[port.name].dtype
-    convert = number_converter(call.operator, port, dtype, {"int": 0, "float": 0.0}[given.kind])
-    return (None, DTYPES[dtype]) if value is None else (ms.Tensor(convert(value).item(), DTYPES[dtype]), None)
+def _arguments(
+    call: Call, positions: Mapping[str, int], given: Sequence[Any], values: Sequence[Any]
+) -> tuple[list[str], tuple[Any, ...]]:
+    """The source of each tensor that the kernel takes, and the constants among them."""
+    arguments: list[str] = []
+    constants: list[Any] = []
+    for port in call.operator.inputs:
+        at = positions[port.name]
+        if port.many:
+            arguments += [f"inputs[{at}][{item}]" for item in range(len(given[at]))]
+        elif given[at] is not None and given[at].dtype is not None:
+            arguments.append(f"inputs[{at}]")
+        elif given[at] is not None:
+            dtype = call.inputs[port.name].dtype
+            convert = number_converter(call.operator, port, dtype, {"int": 0, "float": 0.0}[given[at].kind])
+            if values[at] is None:  # known only at run time
+                arguments.append(f"ms.ops.scalar_to_tensor(inputs[{at}], ms.{dtype})")
+            else:
+                arguments.append(f"constants[{len(constants)}]")
+                constants.append(ms.Tensor(convert(values[at]).item(), DTYPES[dtype]))
+    return arguments, tuple(constants)

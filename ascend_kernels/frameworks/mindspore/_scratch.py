@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import itertools
 import os
+import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,3 +28,11 @@ def define(source: str, scope: dict[str, Any]) -> None:
     file = new_file(".py")
     file.write_text(source)
     exec(compile(source, file, "exec"), scope)
+
+
+@functools.cache
+def wrapper(wrapped: str, parameters: str, body: str, module: str) -> Callable[[Any], Any]:
+    """A decorator: its result has `parameters`, and runs `body` with the names of `module` and with `wrapped`."""
+    scope = dict(vars(sys.modules[module]))
+    define(f"def wrap({wrapped}):\n    def wrapper({parameters}):\n        {body}\n    return wrapper\n", scope)
+    return scope["wrap"]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import mindspore as ms
+import numpy as np
 
 from ...impl.common.call import Call, Spec, resolve
 from ...impl.common.declaration import Attr, Operator, Port, Shape
@@ -40,7 +41,7 @@ def of_value(value: Any) -> Any:
         return list(map(of_value, value))
     if isinstance(value, ms.Tensor):
         return Given("Parameter" if isinstance(value, ms.Parameter) else "Tensor", value.shape, dtype_name(value.dtype))
-    return None if value is None else Given("float" if isinstance(value, float) else type(value).__name__)
+    return None if value is None else Given(type(value.item() if isinstance(value, np.number) else value).__name__)
 
 
 def of_abstract(shape: Any, dtype: Any) -> Any:

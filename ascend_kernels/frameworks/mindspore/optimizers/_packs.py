@@ -12,7 +12,7 @@ import mindspore as ms
 from mindspore import ops
 from mindspore.utils.dlpack import from_dlpack, to_dlpack
 
-from . import _host
+from .. import _host
 
 _NUMBERS = itertools.count()
 
@@ -40,7 +40,7 @@ def on_device(members: Sequence[Any]) -> Any:
     buffer = joined(members)
     for member, start in _starts(members):
         member.assign_value(from_dlpack(to_dlpack(buffer.narrow(0, start, member.size).view(member.shape))))
-        member.__class__ = _pinned(type(member))
+        member.__class__ = _pinned(member.__class__)
     return buffer
 
 

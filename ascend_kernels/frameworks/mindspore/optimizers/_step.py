@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import mindspore as ms
 import ml_dtypes  # noqa: F401  (names bfloat16 for NumPy)
@@ -12,11 +12,16 @@ from mindspore import nn, ops
 from mindspore.common.sparse_tensor import RowTensorInner
 from mindspore.nn.optim.optimizer import _apply_decay, _apply_grad_centralization, _grad_scale
 
-from ..packing import packs
-from . import _ascend, _packs
-from ._signature import dtype_name
+from ...packing import packs
+from .. import _ascend
+from .._signature import dtype_name
+from . import _packs
 
+#: A number, a list or Tensor with a value for each step, or a Cell that takes the step.
+Rate: TypeAlias = Any
 _FLOATS = ("float32", "float16", "bfloat16")
+#: On a CPU, copying a larger parameter and its gradient takes longer than the call that packing would save.
+_MOST_BYTES_ON_HOST = 1 << 16
 
 
 class Compiled(nn.Optimizer):
@@ -95,6 +100,11 @@ class Elementwise(Compiled):
             raise ValueError("sharded parameters cannot be packed; pass pack=False")
         columns = tuple(zip(self.parameters, *states, strict=True))
         kinds = [self._kind(number) if packing else None for number in range(len(columns))]
+        if pack is None:
+            kinds = [
+                kind if p.nbytes <= _MOST_BYTES_ON_HOST else None
+                for kind, p in zip(kinds, self.parameters, strict=True)
+            ]
         #: The positions in `parameters` that share each launch.
         self.packs = tuple(packs([parameter.nbytes for parameter in self.parameters], kinds))
         members = [list(zip(*(columns[number] for number in run), strict=True)) for run in self.packs]
@@ -105,7 +115,7 @@ class Elementwise(Compiled):
         packed = [pair for row in zip(buffers, members, strict=True) for pair in zip(*row, strict=True)]
         taken = {number for run in self.packs for number in run}
         # Set past Cell, which would list the buffers among the parameters.
-        vars(self).update(
+        self.__dict__.update(
             _columns=columns,
             _buffers_of_packs=buffers,
             _alone=tuple(number for number in range(len(columns)) if number not in taken),

@@ -1,0 +1,25 @@
+"""Optimizers with the arguments, defaults and checkpoints of their namesakes in `mindspore.nn`.
+
+`pack` says whether small parameters share launches; by default the smallest do on a CPU, and none on Ascend.
+"""
+
+from ._adaptive import FTRL, Adadelta, Adagrad, AdagradDA, ProximalAdagrad, RMSProp
+from ._lars import LARS
+from ._momentum import SGD, Adam, AdaMax, AddSign, AMSGrad, Momentum, PowerSign
+
+__all__ = [
+    "FTRL",
+    "LARS",
+    "SGD",
+    "AMSGrad",
+    "AdaMax",
+    "Adadelta",
+    "Adagrad",
+    "AdagradDA",
+    "Adam",
+    "AddSign",
+    "Momentum",
+    "PowerSign",
+    "ProximalAdagrad",
+    "RMSProp",
+]
