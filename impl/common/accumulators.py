@@ -28,10 +28,10 @@ def traced_safely(formula: Callable[[], list[Any]], kept: Sequence[Any]) -> list
     outputs = _trace(formula, sums, ())
     if not sums:
         return outputs
-    stages, needed = _sources(outputs), {*outputs, *kept}
+    stages, needed = stages_of(outputs), {*outputs, *kept}
 
     def destroys(result: Any, addend: Any) -> bool:
-        return addend in needed or any(addend in stages[stage] for stage in stages.keys() - _sources([result]).keys())
+        return addend in needed or any(addend in stages[stage] for stage in stages.keys() - stages_of([result]).keys())
 
     sparing = {index for index, (result, addend) in enumerate(sums) if destroys(result, addend)}
     return _trace(formula, [], sparing) if sparing else outputs
@@ -45,7 +45,7 @@ def _trace(formula: Callable[[], list[Any]], sums: list[tuple[Any, Any]], sparin
         _TRACE.reset(token)
 
 
-def _sources(results: Sequence[Any]) -> dict[Any, set[Any]]:
+def stages_of(results: Sequence[Any]) -> dict[Any, set[Any]]:
     """Each stage on the way to `results`, with the tensors that it reads."""
     stages: dict[Any, set[Any]] = {}
     pending = list(results)

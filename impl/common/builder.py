@@ -12,12 +12,15 @@ from .declaration import FLOATS, Operator, Port, Shape
 from .vector import Size, Vec
 
 _SIZES = {Shape.SCALAR: Size.SCALAR, Shape.CHANNELS: Size.CHANNELS}
+#: What stands for rank 0, on which `classify` fails.
+_ONE_ELEMENT = {"shape": (1,), "range": ((1, 1),)}
 
 
 def build(call: Call, descriptions: Sequence[dict[str, Any]], kernel_name: str) -> None:
     """Build the kernel of a checked call; `descriptions` are CANN's dicts of the inputs that are present."""
     tensors = list(each_tensor(call.operator.inputs, list(call.inputs.values())))
-    sized = [(port, dict(given)) for (port, _), given in zip(tensors, descriptions) if port.shape is not Shape.SCALAR]
+    ranked = [dict(given) if given["shape"] else {**given, **_ONE_ELEMENT} for given in descriptions]
+    sized = [(port, given) for (port, _), given in zip(tensors, ranked) if port.shape is not Shape.SCALAR]
     if not is_unified():
         schedule, arguments = _schedule(call, _classic_shapes(call.operator, sized))
         dsl.build(schedule, {"name": kernel_name, "tensor_list": arguments, "bool_storage_as_1bit": False})

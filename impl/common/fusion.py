@@ -9,9 +9,11 @@ from __future__ import annotations
 
 import functools
 import importlib
+import inspect
 from dataclasses import replace
 from typing import Any, Callable
 
+from .accumulators import stages_of
 from .builder import trace
 from .call import Call, each_tensor
 from .cann import register, soc_family
@@ -68,6 +70,8 @@ def _register_compute(operator: Operator, layouts: Layouts, name: str, mode: str
         if operator.is_dynamic(soc_family()) != (mode == "dynamic"):
             raise ValueError("on this SoC the op-info names the other scheduler")
         _fused_call(operator, given)
+        if _follows_cube([tensor for _, tensor in each_tensor(operator.inputs, given.inputs)]):
+            raise ValueError("the built-in knows the layouts and instructions that the cube's schedulers need")
         same = [tensor for port, tensor in each_tensor(operator.inputs, given.inputs) if port.shape is Shape.SAME]
         if len({tuple(map(str, tensor.shape)) for tensor in same}) > 1:
             raise ValueError("the inputs differ in shape")
@@ -78,6 +82,12 @@ def _register_compute(operator: Operator, layouts: Layouts, name: str, mode: str
 
     support = builtin.if_support_fusion() if builtin else True
     register.register_op_compute(name, mode, support)(_shared(operator, compute, check, builtin))
+
+
+def _follows_cube(tensors: list[Any]) -> bool:
+    """Whether a convolution, a matrix product or any other stage that is no vector arithmetic leads to `tensors`."""
+    tags = [stage.op.tag for stage, sources in stages_of(tensors).items() if sources]
+    return not all("elewise" in tag or "broadcast" in tag or "reduce" in tag for tag in tags)
 
 
 def _shared(operator: Operator, ours: Function, check: Callable[[Arguments], None], builtin: Any) -> Function:
@@ -92,10 +102,20 @@ def _shared(operator: Operator, ours: Function, check: Callable[[Arguments], Non
         try:
             check(bind(operator, args, named))
         except (TypeError, ValueError):
-            return theirs(*args, **kwargs)
+            return theirs(*_fitted(operator, args, theirs), **kwargs)
         return ours(*args, **named)
 
     return either
+
+
+def _fitted(operator: Operator, args: tuple[Any, ...], builtin: Function) -> tuple[Any, ...]:
+    """`args` without the last attributes of our op-info, such as use_locking, where the built-in has none of them."""
+    names = list(inspect.signature(builtin).parameters)
+    ours = len(operator.inputs + operator.results) + len(operator.attrs)
+    theirs = names.index("kernel_name") if "kernel_name" in names else ours
+    # Under the built-in's own op-info, that position holds the kernel name already.
+    surplus = theirs < ours <= len(args) and not isinstance(args[theirs], str)
+    return args[:theirs] + args[ours:] if surplus else args
 
 
 def _fused_call(operator: Operator, given: Arguments) -> Call:

@@ -12,7 +12,7 @@ from enum import IntEnum
 from typing import Any, Union
 
 from .accumulators import accumulate
-from .cann import cce, dsl, is_unified, tvm
+from .cann import cce, dsl, is_unified, shape_util, tvm
 from .declaration import FLOATS
 
 #: The largest float32. The saturating chips give it in place of inf.
@@ -31,6 +31,8 @@ class DslUnit:
     def issue(self, name: str, *operands: Any) -> Any:
         """Call the DSL function `name`."""
         dtype = operands[0].dtype
+        if name == "vcmpsel" and any(type(n) is int and n == 0 for n in shape_util.shape_to_list(operands[0].shape)):
+            return operands[0]  # nothing to select, and static mode would refuse
         # te.lang.cce would cast integers to floats in classic mode, and add Newton steps to vrec.
         result = getattr(cce if dtype in FLOATS and name != "vrec" else dsl, name)(*operands)
         if result.dtype != dtype:

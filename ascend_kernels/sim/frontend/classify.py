@@ -32,6 +32,8 @@ def classify(ins: Sequence[Description], mode: str, extra_params: dict[str, Any]
         return [_reduce_case(ins, options)]
     if pattern == "broadcast" and len(ins) > MAX_BROADCAST_INPUTS:
         raise Refusal(f"classify takes at most {MAX_BROADCAST_INPUTS} inputs that broadcast, not {len(ins)}")
+    if pattern == "elewise" and not any(description["shape"] for description in ins):
+        raise Refusal("classify fails on inputs that all have rank 0; give them the shape (1,)")
     keeps_axes = options.get("disable_optimization", False)
     session.keeps_broadcasts = keeps_axes and pattern == "broadcast"
     shapes = aligned_shapes([_shape(description) for description in ins])
