@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from .embedded import Runner
 from .layout import device_shape, from_device, to_device
 from .memory import Array, allocator
 from .target import Target
+
+#: The elements of each tensor that are copied at a time, where the kernel cannot read it as it lies.
+PIECE = 1 << 19
 
 
 def input_ports(call: Call) -> list[Port]:
@@ -39,6 +44,17 @@ def prepare(call: Call, kernel: TikKernel, target: Target) -> Runner:
     ]
     outputs, has_layouts = len(call.operator.outputs), any(port.layout for port in ports)
     is_flat = all(port.shape in (Shape.SAME, Shape.SCALAR) for port in ports)
+    is_sparse = any(port.shape is Shape.INDICES for port in ports)
+    is_divisible = (is_flat or is_sparse) and not call.operator.reduces and all(port.name in states for port in results)
+
+    @functools.lru_cache(8)
+    def piece_runner(*specs: Spec) -> Runner:
+        piece = resolve(call.operator, target.soc.family, specs, call.attrs)
+        return prepare(piece, build_kernel(piece, target.soc), target)
+
+    def run_piece(arrays: Sequence[Array]) -> None:
+        staged = tuple(map(to_device, ports, arrays))
+        piece_runner(*(Spec(array.shape, array.dtype.name) for array in staged))(staged)
 
     def run_plain(inputs: Sequence[Array]) -> list[Array]:
         arrays = [inputs[source] if isinstance(source, int) else source() for source in sources]
@@ -54,16 +70,13 @@ def prepare(call: Call, kernel: TikKernel, target: Target) -> Runner:
                 inputs[source] if isinstance(source, int) else array.reshape(array.shape[::-1]).T
                 for source, array in zip(sources, arrays, strict=True)
             ]
-        if any(port.shape is Shape.INDICES for port in ports) and not all(
-            _is_plain(inputs[n]) for n in states.values()
-        ):
-            _run_on_touched_rows(call, target, inputs)
+        if is_divisible:
+            (_update_rows if is_sparse else _update_elements)(ports, inputs, run_piece)
             return [inputs[states[port.name]] for port in results]
-        staged = [to_device(port, array) for port, array in zip(ports, inputs, strict=True)]
+        staged = list(map(to_device, ports, inputs))
         arrays = run_plain(staged)
         for position in states.values():
-            if not _is_plain(inputs[position]):
-                inputs[position][...] = staged[position]
+            inputs[position][...] = staged[position]
         return [
             inputs[states[port.name]] if port.name in states else from_device(port, array, spec.shape)
             for port, spec, array in zip(results, call.results, arrays, strict=True)
@@ -76,16 +89,34 @@ def _is_plain(array: Array) -> bool:
     return array.flags.c_contiguous and array.dtype.isnative
 
 
-def _run_on_touched_rows(call: Call, target: Target, inputs: Sequence[Array]) -> None:
-    """A table that is not one run of memory is not copied whole: the kernel runs on the rows that the indices name."""
-    ports, staged = input_ports(call), list(inputs)
-    (at,) = (position for position, port in enumerate(ports) if port.shape is Shape.INDICES)
-    rows, renumbered = np.unique(inputs[at], return_inverse=True)
-    staged[at] = renumbered.astype(inputs[at].dtype.name)
-    tables = [position for position, port in enumerate(ports) if port.in_place]
-    for position in tables:
-        staged[position] = to_device(ports[position], inputs[position][rows])
-    small = resolve(call.operator, target.soc.family, [Spec(a.shape, a.dtype.name) for a in staged], call.attrs)
-    prepare(small, build_kernel(small, target.soc), target)(tuple(staged))
-    for position in tables:
-        inputs[position][rows] = staged[position]
+def _update_elements(ports: Sequence[Port], inputs: Sequence[Array], run: Callable[[list[Array]], None]) -> None:
+    """An elementwise update, a piece at a time. NumPy copies each piece in and out."""
+    tensors, staged = [n for n, port in enumerate(ports) if port.shape is Shape.SAME], list(inputs)
+    access: Any = [["readwrite" if ports[n].in_place else "readonly", "contig", "nbo"] for n in tensors]
+    with np.nditer([inputs[n] for n in tensors], ["external_loop", "buffered"], access, buffersize=PIECE) as pieces:
+        for piece in pieces:
+            for position, array in zip(tensors, piece, strict=True):
+                staged[position] = array
+            run(staged)
+
+
+def _update_rows(ports: Sequence[Port], inputs: Sequence[Array], run: Callable[[list[Array]], None]) -> None:
+    """A sparse update, some indices at a time. Of a table that must be copied, only the rows that they name are."""
+    (at,) = (n for n, port in enumerate(ports) if port.shape is Shape.INDICES)
+    tables = [n for n, port in enumerate(ports) if port.in_place]
+    count = max(1, PIECE // inputs[tables[0]][0].size)
+    for start in range(0, len(inputs[at]), count):
+        staged = [
+            array[start : start + count] if port.shape in (Shape.INDICES, Shape.ROWS) else array
+            for port, array in zip(ports, inputs, strict=True)
+        ]
+        if all(_is_plain(inputs[n]) for n in tables):
+            run(staged)
+            continue
+        rows, renumbered = np.unique(staged[at], return_inverse=True)
+        staged[at] = renumbered.astype(inputs[at].dtype.name)
+        for n in tables:  # a row for each index, so that pieces have one shape and share a kernel
+            staged[n] = to_device(ports[n], inputs[n][np.resize(rows, len(renumbered))])
+        run(staged)
+        for n in tables:
+            inputs[n][rows] = staged[n][: len(rows)]

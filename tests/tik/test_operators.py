@@ -143,6 +143,35 @@ def test_states_of_any_strides_and_byte_order_are_updated_in_place():
     np.testing.assert_array_equal(plain, odd)
 
 
+AWKWARD = {
+    "strided": lambda array: np.repeat(array, 2, axis=-1)[..., ::2],
+    "fortran": np.asfortranarray,
+    "swapped": lambda array: array.astype(array.dtype.newbyteorder()),
+}
+
+
+@pytest.mark.parametrize("awkward", AWKWARD)
+@pytest.mark.parametrize(
+    ("entry", "changed"),
+    [("sgd", (0, 1, 5)), ("sparse_apply_proximal_adagrad", (0, 5)), ("sparse_apply_proximal_adagrad", (5, 6))],
+)
+def test_awkward_arguments_are_copied_in_pieces(entry, changed, awkward, monkeypatch):
+    monkeypatch.setattr("ascend_kernels.backends.tiled.PIECE", 30_000)
+    a, b, c, d = (np.abs(uniform(4001, 250)) for _ in range(4))
+    repeated = np.arange(4001) ** 2 % 4001
+    plain = [a, b, 0.1, c, 0.9, d - 0.5] if entry == "sgd" else [a, b, 0.1, 0.01, 0.01, c, repeated]
+    odd = [AWKWARD[awkward](x) if n in changed else x.copy() if np.ndim(x) else x for n, x in enumerate(plain)]
+    for arguments in (plain, plain, odd):
+        getattr(ops, entry)(*arguments)
+    tracemalloc.start()
+    try:
+        getattr(ops, entry)(*odd)
+        assert tracemalloc.get_traced_memory()[1] < a.nbytes / 2
+    finally:
+        tracemalloc.stop()
+    assert all(map(np.array_equal, plain, odd))
+
+
 def test_transposed_arrays_keep_each_element_in_its_place():
     w, g, accum, stat = (uniform(6, 50, 3).T for _ in range(4))
     np.testing.assert_allclose(ops.lars_v2(w, g, 0.1, 0.1), golden.lars_v2(w, g, 0.1, 0.1), atol=1e-9)
