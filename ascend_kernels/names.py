@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -23,3 +23,11 @@ def choose(kind: str, name: str, choices: Mapping[str, T]) -> T:
     if len(choices) <= 16:
         message += f" (one of {', '.join(choices)})"
     raise ValueError(message)
+
+
+def split(words: Iterable[str]) -> list[str]:
+    """The names in any mix of lists with commas and spaces."""
+    names = " ".join(words).replace(",", " ").split()
+    if not names:
+        raise ValueError("a list of names is empty")
+    return names

@@ -158,12 +158,26 @@ class Kernel:
         """Modelled instructions, cycles, bytes and time. A TIK kernel is run once, on zeros, to count them."""
         if self._graph:
             return cost.measure(self._graph, self.soc)
-        import numpy as np
-
         from .sim.tiled.cost import measure
 
-        arrays = self._with_outputs([np.zeros(spec.shape, spec.dtype) for spec in self.inputs])
+        arrays = self._with_outputs(self._zeros())
         return measure(self._built, arrays, self._shared, max(array.size for array in arrays))
+
+    def _zeros(self) -> list[Any]:
+        import numpy as np
+
+        return [np.zeros(spec.shape, spec.dtype) for spec in self.inputs]
+
+    def try_out(self) -> None:
+        """Run a TIK kernel on zeros, for faults that only a run shows. If it may take indices, a fault is a warning."""
+        if self._graph:
+            return
+        try:
+            self.run(*self._zeros())
+        except session.Refusal as fault:
+            if not any("int" in spec.dtype for spec in self.inputs):
+                raise
+            self.warnings.append(Remark(f"on inputs of zeros, which may not be valid: {fault}"))
 
     def run(self, *inputs: Any) -> Any:
         """The outputs, for an array or a number for each input: one array, or a tuple of several."""

@@ -133,7 +133,10 @@ def _reference(kernel: Kernel, golden: Callable[..., Any], arrays: Sequence[Any]
     if len(wanted) != len(kernel.outputs):
         raise ValueError(f"the golden returns {len(wanted)} results, but the kernel has {len(kernel.outputs)} outputs")
     for want, spec in zip(wanted, kernel.outputs, strict=True):
-        if want.size != spec.size or not (is_float(want.dtype) or want.dtype.kind in "biu"):
+        # A flat array is as good as any; two of several dimensions must agree, or elements would be mispaired.
+        shapes = [tuple(size for size in shape if size != 1) for shape in (want.shape, spec.shape)]
+        fits = want.size == spec.size and (shapes[0] == shapes[1] or min(map(len, shapes)) < 2)
+        if not fits or not (is_float(want.dtype) or want.dtype.kind in "biu"):
             raise ValueError(f"the golden returns {want.dtype} of shape {want.shape} for the output {spec}")
     return [want.reshape(spec.shape) for want, spec in zip(wanted, kernel.outputs, strict=True)]
 

@@ -36,8 +36,8 @@ def check(
     """Build any TBE operator in the simulator; report its cost and, with a golden, its error."""
     from .. import testing
     from ..check.arguments import parse_command_line
-    from ..names import choose
-    from ..sim.session import MODES
+    from ..names import choose, split
+    from ..sim.session import MODES, Refusal
     from ..sim.soc import SOCS, find_soc
 
     if golden is None and (within is not None or max_ulp is not None):
@@ -53,10 +53,14 @@ def check(
 
     # What the author's code prints is not part of the report.
     with contextlib.redirect_stdout(sys.stderr):
+        accuracy = None
         reference = testing.load_function(*_split_golden(golden)) if golden is not None else None
         try:
-            kernel = testing.Kernel(file, entry, args, attrs, soc, mode, in_place.replace(",", " ").split())
-            report |= {"builds": True, **_figures(kernel), "warnings": [one._asdict() for one in kernel.warnings]}
+            kernel = testing.Kernel(file, entry, args, attrs, soc, mode, split([in_place]) if in_place else ())
+            report["builds"] = True
+            kernel.try_out()
+            report |= {**_figures(kernel), "warnings": [one._asdict() for one in kernel.warnings]}
+            accuracy = kernel.compare(reference, within=_parse_range(within)) if reference else None
         except testing.BuildError as error:
             others = [other.name for other in SOCS if other.name != soc and builds(other.name)]
             report |= {
@@ -64,20 +68,24 @@ def check(
                 "error": error.remark._asdict(),
                 "builds_on": others,
             }
-        accuracy = kernel.compare(reference, within=_parse_range(within)) if reference and report["builds"] else None
+        except Refusal as fault:
+            report |= {"error": testing.Remark(str(fault))._asdict()}
     report |= {"accuracy": accuracy._asdict()} if accuracy else {}
-    report["ok"] = bool(report["builds"]) and (accuracy is None or max_ulp is None or accuracy.ulp <= max_ulp)
+    report["ok"] = "error" not in report and (accuracy is None or max_ulp is None or accuracy.ulp <= max_ulp)
     if as_json:
         print_json(report)
-    elif report["builds"]:
+    elif "error" not in report:
         _print_kernel(report, kernel.warnings)
         if accuracy:
             skipped = f"; {accuracy.outside_domain} left out, where the golden is NaN" * bool(accuracy.outside_domain)
             print(f"\nworst error, simulated on {accuracy.samples} samples{skipped}:\n  {accuracy}")
             print(f"That is over the limit of {max_ulp} ULP.\n" * (not report["ok"]), end="")
     else:
-        verdict = "does not build" if report["builds"] is False else "cannot be judged"
+        verdict = {True: "builds, but fails when it runs", False: "does not build", None: "cannot be judged"}[
+            report["builds"]
+        ]
         print(f"{entry} {verdict} on {soc} in {mode} mode.\n{testing.Remark(**report['error'])}")
+        others = report.get("builds_on", [])
         print(f"It builds on {', '.join(others)}.\n" * bool(others), end="")
     raise typer.Exit(not report["ok"])
 

@@ -138,3 +138,39 @@ def test_our_own_operator_with_a_list_input():
 def test_a_tik_kernel():
     found = report(OPERATORS / "double_first_row.py", "double_first_row", "float32:1,64", "float32:1,64")
     assert (found["instructions"], found["cycles"], found["bytes"]) == ({"vmuls.float32": 1}, 1, 8)
+
+
+HALVES = """
+from tbe import tik
+
+def halves(x, y, step, kernel_name="halves"):
+    program = tik.Tik()
+    source, target = (program.Tensor(x["dtype"], (128,), name=name, scope=tik.scope_gm) for name in "xy")
+    with program.for_range(0, 2, block_num=2) as core:
+        tile = program.Tensor(x["dtype"], (64,), name="tile", scope=tik.scope_ubuf)
+        program.data_move(tile, source[core * 64], 0, 1, 8, 0, 0)
+        program.data_move(target[core * step], tile, 0, 1, 8, 0, 0)
+    program.BuildCCE(kernel_name, [source], [target])
+"""
+
+
+@pytest.mark.parametrize(("step", "words"), [(56, "no barrier"), (72, "outside y")])
+def test_a_tik_kernel_that_fails_when_it_runs(tmp_path, step, words):
+    (tmp_path / "halves.py").write_text(HALVES)
+    call = tmp_path / "halves.py", "halves", "float32:128", "float32:128"
+    assert report(*call, 64)["ok"]
+    found = report(*call, step)
+    assert (found["ok"], found["builds"]) == (False, True) and words in found["error"]["message"]
+    assert "fails when it runs" in check(*call, step)[1]
+
+
+def test_zeros_may_be_no_valid_indices(tmp_path):
+    (tmp_path / "halves.py").write_text(HALVES)
+    found = report(tmp_path / "halves.py", "halves", "int32:128", "int32:128", 56)
+    assert found["ok"] and "no barrier" in found["warnings"][0]["message"]
+
+
+def test_a_golden_of_another_shape_is_refused(tmp_path):
+    (tmp_path / "golden.py").write_text("def turned(x): return x.T")
+    code, _, errors = check(SOFTSIGN, "softsign", X, X, f"--golden={tmp_path}/golden.py:turned")
+    assert code == 1 and "(256, 64)" in errors
