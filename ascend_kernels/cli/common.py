@@ -64,6 +64,8 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
         except USER_ERRORS as error:
             if os.environ.get("ASCEND_KERNELS_TRACEBACK"):
                 raise
+            if isinstance(error, OSError) and error.filename:
+                fail(f"{error.filename}: {error.strerror}")
             fail(str(error) or type(error).__name__)
 
     return run

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from .. import catalog
 from ..impl.common.declaration import Operator
-from ..names import choose
+from ..names import choose, split
 from ..sim.soc import Soc
 from ..verify.cases import columns
 
@@ -17,7 +17,7 @@ def operators(
     """The named operators, or all that the SoCs offer, and the dtype's proper spelling. A named one must be offered."""
     offers = {
         operator: [label for soc in socs for label in columns(operator, soc)]
-        for operator in (map(catalog.find, names) if names else catalog.TYPES.values())
+        for operator in (map(catalog.find, split(names)) if names else catalog.TYPES.values())
     }
     if dtype is not None:
         every = [label for operator in catalog.TYPES.values() for soc in socs for label in columns(operator, soc)]

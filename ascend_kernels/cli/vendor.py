@@ -26,7 +26,7 @@ def generate(
     out: Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Write here, not in the checkout.")] = None,
     check: Annotated[bool, typer.Option("--check", help="Write nothing; fail if a file is stale.")] = False,
 ) -> None:
-    """Write op_info_cfg/, op_proto/ and framework/ from the declarations."""
+    """Write op_info_cfg/, op_proto/, framework/ and docs/operators.md from the declarations."""
     from ..vendor import generate as generator
 
     root = out.expanduser() if out else generator.checkout()
@@ -64,7 +64,7 @@ def install(
     if as_json:
         print_json({"folder": place.folder, "types": types, "overridden": overridden, "left_out": left_out})
         return
-    print(f"Installed {len(types)} types in {place.folder}; {len(overridden)} of them are built-in types.")
+    print(f"Installed {len(types)} type{'s' * (len(types) > 1)} ({len(overridden)} built-in) in {place.folder}.")
     for part in left_out:
         print(f"Left out {part}.")
     if place.config:

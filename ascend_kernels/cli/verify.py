@@ -129,6 +129,7 @@ def msopst(
 ) -> None:
     """Write cases for CANN's msopst, which tests the installed package on a device."""
     from ..sim.soc import find_soc
+    from ..vendor.folders import check_folder
     from ..verify.msopst import case_files
     from . import selection
 
@@ -137,7 +138,8 @@ def msopst(
     installed = [operator for operator in chosen if operator.has_kernel and chip.family not in operator.unconfirmed]
     if names and (missing := [operator.entry for operator in chosen if operator not in installed]):
         raise ValueError(f"the package has no kernel of {', '.join(missing)} for {chip.name}")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    check_folder(out)
+    if out.exists() and any(out.iterdir()):
         raise FileExistsError(f"{out} exists, and is not an empty folder")
     out.resolve().parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.resolve().parent) as scratch:

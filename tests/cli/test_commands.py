@@ -53,6 +53,27 @@ def test_list():
     assert "atan_grad" not in run("list", "--soc", "Ascend310").stdout
 
 
+def test_commands_and_options_in_any_case_and_names_with_commas():
+    assert [record["op"] for record in report("LIST", "atan,relu,", "--SOC", "Ascend910A")] == ["atan", "relu"]
+
+
+@pytest.mark.parametrize(
+    "command", ["package --out", "msopst --out", "install --install-path", "uninstall --install-path"]
+)
+def test_a_file_where_a_folder_is_wanted(command, tmp_path):
+    (tmp_path / "file").touch()
+    for path in ("file", "file/below"):
+        result = run(*command.split(), tmp_path / path)
+        assert (result.exit_code, result.stderr) == (1, f"error: {tmp_path / 'file'} is not a folder\n")
+
+
+def test_a_package_never_goes_inside_a_package(tmp_path):
+    """The next install would delete it; and an uninstall there would find nothing."""
+    assert run("package", "--out", tmp_path, "--ops", "relu").exit_code == 0
+    for command in ("package --out", "install --install-path", "uninstall --install-path"):
+        assert f"holds it, {tmp_path}\n" in run(*command.split(), tmp_path / "ascend_kernels").stderr
+
+
 def test_cost_by_hand():
     """One vmuls and one vadd, on three float32 tensors; the built-in also fills one and multiplies two."""
     found = report("cost", "apply_gradient_descent", "atan", "--dtype", "Float32", "--elements", 10**8)
