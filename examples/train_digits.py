@@ -27,7 +27,7 @@ class Layer(nn.Cell):
         self.weight = ms.Parameter(rng.normal(0, inputs**-0.5, (inputs, outputs)).astype(np.float32))
         self.bias = ms.Parameter(np.zeros(outputs, np.float32))
         # The range that the input is quantized to. Fine-tuning learns it.
-        self.low, self.high = ms.Parameter(np.float32([-2])), ms.Parameter(np.float32([2]))
+        self.low, self.high = ms.Parameter(np.full(1, -2, np.float32)), ms.Parameter(np.full(1, 2, np.float32))
 
     def construct(self, x: ms.Tensor, quantized: bool) -> ms.Tensor:
         weight = self.weight
@@ -44,7 +44,7 @@ class Classifier(nn.Cell):
     def __init__(self, activation: Callable[..., ms.Tensor] = ak.asinh) -> None:
         super().__init__()
         rng = np.random.default_rng(0)
-        self.layers = nn.CellList([Layer(*WIDTHS[n : n + 2], rng) for n in range(len(WIDTHS) - 1)])
+        self.layers = nn.CellList([Layer(WIDTHS[n], WIDTHS[n + 1], rng) for n in range(len(WIDTHS) - 1)])
         self.activation = activation
 
     def construct(self, x: ms.Tensor, quantized: bool = False) -> ms.Tensor:

@@ -208,3 +208,21 @@ def test_a_graph_refuses_one_parameter_as_two_states(ms, ak, caplog):
     with caplog.at_level(logging.ERROR), pytest.raises(RuntimeError):
         step(ms.ops.ones(3)).asnumpy()
     assert "var is updated in place, but overlaps accum" in caplog.text
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_parameter_that_is_a_view_is_updated_or_refused(ms, ak, run, dtype, transposed):
+    ones = ms.Tensor(np.ones((2, 2), "f"), getattr(ms, dtype))
+    base = ms.Tensor(np.ones((2, 2) if transposed else (4, 2), "f"), ones.dtype)
+    var = ms.Parameter(np.ones((2, 2), "f"), "var").assign_value(base.t() if transposed else base.narrow(0, 2, 2))
+
+    def update(value):
+        return ak.assign_sub(var, value).float()
+
+    try:
+        run(update, ones).asnumpy()
+    except (RuntimeError, ValueError) as error:
+        assert "view" in str(error)
+    else:
+        assert not var.float().asnumpy().any()

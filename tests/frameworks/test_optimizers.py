@@ -284,3 +284,9 @@ def test_a_step_under_a_condition_with_lazily_initialised_parameters(ms, ak, mod
     finally:
         ms.set_context(mode=ms.PYNATIVE_MODE)
     np.testing.assert_allclose([w.asnumpy()[1, 3] for w in cell.optimizer.parameters], [0.25, 0, -0.25], atol=1e-7)
+
+
+def test_a_packed_parameter_that_is_a_view_is_refused_as_by_mindspore(ms, ak):
+    weights = [ms.Parameter(ms.Tensor(np.ones((2, 4), "f")).t(), name) for name in "abc"]
+    with pytest.raises(RuntimeError, match="view"):
+        ak.SGD(weights)(tuple(ms.ops.ones((4, 2)) for _ in weights)).asnumpy()

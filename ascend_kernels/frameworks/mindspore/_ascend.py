@@ -92,7 +92,7 @@ def launcher(call: Call) -> Any:
     dtypes = _custom.output_dtypes(call)
     primitive = ops.Custom(operator.type, shapes, dtypes[0] if single else dtypes, "aot", bprop, registration(operator))
     if operator.outputs[0].in_place:
-        primitive.add_prim_attr("side_effect_mem", True)
+        _custom.writing(primitive, [port.in_place for port in operator.inputs] + [False] * len(attrs))
 
     @ms.jit(backend=BACKEND)
     def launch(*tensors: Any) -> Any:

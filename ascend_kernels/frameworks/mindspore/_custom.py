@@ -7,6 +7,7 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import ops
+from mindspore.ops import signature
 
 from ...impl.common.call import Call, Spec, each_tensor
 from ._gradients import rule_for
@@ -36,6 +37,13 @@ def output_shapes(call: Call) -> tuple[list[int], ...]:
 def output_dtypes(call: Call) -> tuple[Any, ...]:
     """As tensor types: with a plain dtype, a result of rank 0 would become a Python number."""
     return tuple(ms.dtype.TensorType(DTYPES[str(spec.dtype)]) for spec in call.results[: len(call.operator.outputs)])
+
+
+def writing(primitive: Any, written: Sequence[bool]) -> Any:
+    """Mark the inputs that are updated. MindSpore then keeps the call, and refuses a view, which it would copy."""
+    access = [signature.sig_rw.RW_WRITE if is_written else signature.sig_rw.RW_READ for is_written in written]
+    primitive.set_signatures(tuple(signature.make_sig(f"x{number}", rw) for number, rw in enumerate(access)))
+    return primitive.add_prim_attr("side_effect_mem", True)
 
 
 def differentiator(call: Call) -> Any:

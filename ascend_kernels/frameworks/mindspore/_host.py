@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import mindspore as ms
-import ml_dtypes  # noqa: F401  (names bfloat16 for NumPy)
+import ml_dtypes
 import numpy as np
 from mindspore import ops
 from mindspore.common._grad_function import _Function
@@ -78,7 +78,7 @@ def launcher(call: Call, entry: str) -> Any:
     shapes, dtypes = (([1],), (ms.int32,)) if in_place else (_custom.output_shapes(call), _custom.output_dtypes(call))
     primitive = custom(_runner(call, entry, refusals), shapes, dtypes, bprop)
     if in_place:
-        primitive.add_prim_attr("side_effect_mem", True)
+        _custom.writing(primitive, [port.in_place for port in call.operator.inputs if call.inputs[port.name]])
     if not any(port.shape is Shape.INDICES for port in call.operator.inputs):
         return primitive
 
@@ -131,7 +131,7 @@ def _runner(call: Call, entry: str, refusals: list[IndexError]) -> Callable[...,
 
 
 class _NeedsPrimitive(Exception):
-    """NumPy cannot see this argument where it lies, or it is of a wrong type, which the primitive's checks name."""
+    """An argument is of a wrong type, which the primitive's checks name."""
 
 
 def run_directly(entry: str, inputs: Sequence[Any], attributes: Sequence[Any]) -> Any:
@@ -161,16 +161,23 @@ def _direct(entry: str) -> Callable[..., Any]:
         arrays = [None if value is None else convert(value) for convert, value in zip(converters, inputs, strict=True)]
         results = function(*arrays, **named(operator, attributes)) if attributes else function(*arrays)
         if not isinstance(results, tuple):
-            return inputs[states[0]] if states else ms.Tensor.from_numpy(results)
-        return tuple(inputs[n] for n in states) if states else tuple(map(ms.Tensor.from_numpy, results))
+            return inputs[states[0]] if states else _tensor(results)
+        return tuple(inputs[n] for n in states) if states else tuple(map(_tensor, results))
 
     return run
 
 
+def _tensor(array: Array) -> Any:
+    """MindSpore exchanges no bfloat16 with NumPy 2, but float32 holds every value."""
+    if array.dtype.type is ml_dtypes.bfloat16:
+        return ms.Tensor.from_numpy(array.astype(np.float32)).astype(_BFLOAT16)
+    return ms.Tensor.from_numpy(array)
+
+
 def _array(value: Any) -> Array:
-    if not isinstance(value, ms.Tensor) or value.dtype == _BFLOAT16:
+    if not isinstance(value, ms.Tensor):
         raise _NeedsPrimitive
-    return value.asnumpy()
+    return value.float().asnumpy().astype("bfloat16") if value.dtype == _BFLOAT16 else value.asnumpy()
 
 
 def _scalar(value: Any) -> Any:
@@ -186,9 +193,14 @@ def _list(values: Any) -> list[Array]:
 
 
 def _state(value: Any) -> Array:
-    if not isinstance(value, ms.Parameter) or not value.is_contiguous():
+    if not isinstance(value, ms.Parameter):
         raise _NeedsPrimitive
-    return _array(value)
+    if value.dtype == _BFLOAT16 and value.is_contiguous():
+        return _view(value.init_data().data_ptr(), Spec(value.shape, "bfloat16"))
+    array = _array(value)
+    if array.size and array.ctypes.data != value.data_ptr():
+        raise ValueError(f"{value.name} is a view of another Tensor, which MindSpore cannot update in place; copy it")
+    return array
 
 
 def _recorded(entry: str, inputs: Sequence[Any], attributes: Sequence[Any]) -> Any:
@@ -197,8 +209,6 @@ def _recorded(entry: str, inputs: Sequence[Any], attributes: Sequence[Any]) -> A
         return _direct(entry)(inputs, attributes)
     call = check(operator, current_target().soc.family, of_value(inputs), attributes)
     flat = inputs[0] if operator.inputs[0].many else inputs[: len(call.operator.inputs)]
-    if any(isinstance(value, ms.Tensor) and value.dtype == _BFLOAT16 for value in flat):
-        raise _NeedsPrimitive
     return _Recorded.apply(functools.partial(_direct(entry), inputs, attributes), call, *flat)
 
 

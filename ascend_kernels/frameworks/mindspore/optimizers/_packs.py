@@ -12,7 +12,7 @@ import mindspore as ms
 from mindspore import ops
 from mindspore.utils.dlpack import from_dlpack, to_dlpack
 
-from .. import _host
+from .. import _custom, _host
 
 _NUMBERS = itertools.count()
 
@@ -88,6 +88,6 @@ def mirrors(packed: Sequence[tuple[Any, Sequence[Any]]]) -> tuple[tuple[Any, ...
             ctypes.memmove(member, part, size)
 
     before, after = (
-        _host.custom(run, [1], ms.int32).add_prim_attr("side_effect_mem", True) for run in (gather, scatter)
+        _custom.writing(_host.custom(run, [1], ms.int32), [True] * len(tensors)) for run in (gather, scatter)
     )
     return tensors, before, after
