@@ -4,6 +4,8 @@ ln(|x| + sqrt(x^2 + 1)) is accurate except near 0. There another formula takes o
 out is never smaller than asinh. Limiting it to plus or minus the logarithm picks the right one and restores the sign.
 In the 16-bit types that formula is x itself. In float32 it is x over a quadratic in sqrt(x^2 + 1), a minimax fit of the
 relative error up to NEAR_ZERO.
+
+Worst simulated float32 error: 3.93 ULP at x = 0.465242803.
 """
 
 from __future__ import annotations

@@ -2,6 +2,8 @@
 
 cosh y overflows at 89.4, but a large dy keeps the result normal up to 177. So this divides by the cosh of a capped
 y, and then decays by the rest, which float16 has no need of. No factor reaches 0 or inf: an infinite dy stays infinite.
+
+Worst simulated float32 error with dy = 1: 2.45 ULP at y = 8.32560349.
 """
 
 from __future__ import annotations

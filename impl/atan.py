@@ -3,6 +3,8 @@
 atan x = x / g(x^2), where g is smooth, 1 at 0, and grows like (2/pi) |x|. Square roots of x^2 + const grow in the same
 way, so that one short formula covers the whole line, with no range reduction, no select and no sign to restore. Each
 form is a minimax fit of the relative error; float32's has the shape of two steps of Borchardt's mean.
+
+Worst simulated float32 error: 3.10 ULP at x = 402.664124.
 """
 
 from __future__ import annotations

@@ -2,6 +2,8 @@
 
 With a = atan(|x1| / |x2|), the angle's size is a, or pi - a where x2's sign bit is set, and its sign is that of x1.
 The quotient is made 0 for two zeros and 1 for two infinities, which yields all of C99's special cases.
+
+Worst simulated float32 error in a sample: 3.26 ULP at x1 = -2.66905753e32, x2 = -4.75455073e29.
 """
 
 from __future__ import annotations

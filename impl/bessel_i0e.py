@@ -2,7 +2,9 @@
 
 i0e(x) falls from 1 to 1/sqrt(2 pi x), and its asymptotic series misses a part that decays exponentially. So each form
 combines square roots of |x| + const with a polynomial in one decaying exponential, and covers the whole line with no
-select. The constants are a minimax fit.
+select. A search over short instruction sequences chose the forms; their constants are a minimax fit.
+
+Worst simulated float32 error: 5.86 ULP at x = 0.0577595942.
 """
 
 from __future__ import annotations

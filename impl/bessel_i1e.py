@@ -3,6 +3,8 @@
 i1e(x) / x falls from 1/2 to 1/sqrt(2 pi |x|^3). As in BesselI0e, each form combines powers of |x| + const with one
 decaying exponential, and the constants are a minimax fit. The factor x restores the sign. It is capped, together with
 one factor |x| of the divisor, so that nothing overflows and an infinite x gives 0.
+
+Worst simulated float32 error: 5.66 ULP at x = 1.94236887.
 """
 
 from __future__ import annotations
@@ -29,7 +31,7 @@ FLOAT32 = (
     0.364777,
     0.95577943,
 )
-HALF = (-1.022187, 2.5063927, -0.17371997, 1.2100761, 0.5817694, 0.007523543, 0.8508159)
+HALF = (-1.0239133, 2.5063908, -0.17964731, 1.2181157, 0.5808885, 0.0075744246, 0.8553666)
 #: From here on, adding a constant of the forms does not change |x|.
 _CAP = 2.0**30
 _FLOAT32_MAX = 2.0**128 - 2.0**104

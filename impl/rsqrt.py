@@ -1,6 +1,8 @@
 """Rsqrt.
 
 vrsqrt is an 8-bit estimate, so this divides by the root. Ascend310 has neither, and refines the estimate.
+
+Worst simulated float32 error: 1.49 ULP at x = 1.10631308e12.
 """
 
 from __future__ import annotations

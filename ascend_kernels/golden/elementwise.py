@@ -69,12 +69,14 @@ def atan_grad(y: Any, dy: Any) -> Array:
 
 @golden()
 def asinh_grad(y: Any, dy: Any) -> Array:
-    return _quotient(*wide(dy), np.cosh(*wide(y)))
+    y, dy = wide(y, dy)
+    return _quotient(dy, np.cosh(y))
 
 
 @golden()
 def acosh_grad(y: Any, dy: Any) -> Array:
-    return _quotient(*wide(dy), np.sinh(*wide(y)))
+    y, dy = wide(y, dy)
+    return _quotient(dy, np.sinh(y))
 
 
 def _quotient(dy: Array, divisor: Array) -> Array:
