@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 import linecache
+import os
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -45,7 +46,9 @@ class Remark(NamedTuple):
         return cls(message, *site, linecache.getline(*site).strip())
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {self.message}\n    {self.source}" if self.file else self.message
+        if not self.file:
+            return self.message
+        return f"{self.file.removeprefix(os.getcwd() + os.sep)}:{self.line}: {self.message}\n    {self.source}"
 
 
 class BuildError(RuntimeError):

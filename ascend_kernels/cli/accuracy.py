@@ -35,7 +35,9 @@ def accuracy(
     from . import selection
 
     chip = find_soc(soc)
-    (operator,), dtype = selection.operators([name], [chip], dtype)
+    (operator, *others), dtype = selection.operators([name], [chip], dtype)
+    if others:
+        raise ValueError(f"accuracy takes one operator, not {name!r}")
     labels = selection.columns(operator, chip)
     label = next((label for label in labels if label.startswith(dtype or "float32")), next(iter(labels)))
     inputs = sweeps.sweepable(operator, label)

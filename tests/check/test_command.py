@@ -174,3 +174,8 @@ def test_a_golden_of_another_shape_is_refused(tmp_path):
     (tmp_path / "golden.py").write_text("def turned(x): return x.T")
     code, _, errors = check(SOFTSIGN, "softsign", X, X, f"--golden={tmp_path}/golden.py:turned")
     assert code == 1 and "(256, 64)" in errors
+
+
+def test_a_file_below_the_current_folder_is_named_as_it_was_typed(monkeypatch):
+    monkeypatch.chdir(OPERATORS)
+    assert "warning: softsign.py:" in check("softsign.py", "softsign", "int8:8", "int8:8")[1]

@@ -67,6 +67,11 @@ def test_a_file_where_a_folder_is_wanted(command, tmp_path):
         assert (result.exit_code, result.stderr) == (1, f"error: {tmp_path / 'file'} is not a folder\n")
 
 
+def test_a_read_only_folder_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # root may write anywhere
+    assert run("uninstall", "--install-path", tmp_path).stderr == f"error: this user may not write in {tmp_path}\n"
+
+
 def test_a_package_never_goes_inside_a_package(tmp_path):
     """The next install would delete it; and an uninstall there would find nothing."""
     assert run("package", "--out", tmp_path, "--ops", "relu").exit_code == 0
@@ -124,6 +129,7 @@ def test_plots(command, tmp_path, monkeypatch):
         ("verify relu --case 8,typical", "nothing to verify"),
         ("cost --dtype bfloat16 --soc Ascend910A", "no operator has bfloat16"),
         ("accuracy apply_adam --exhaustive", "elementwise function"),
+        ("accuracy atan,relu", "takes one operator"),
         ("accuracy atan2 --input z", "one of x1, x2"),
     ],
 )
