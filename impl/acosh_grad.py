@@ -3,7 +3,7 @@
 sinh y is half the difference of two exponentials, which cancel near 0. There the 16-bit types take y itself, and
 float32 an odd polynomial, a minimax fit of the relative error up to NEAR_ZERO. A large y is handled as in AsinhGrad.
 
-Worst simulated float32 error with dy = 1: 2.47 ULP at y = 4.85497427.
+Worst simulated float32 error with dy = 1: 2.88 ULP at y = 0.897658527.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from .common.declaration import Port
 from .common.elementary import widened
 from .common.entry import entry
 from .common.math_operator import gradient
-from .common.vector import Vec, axpy, clamp, exp, where
+from .common.vector import Vec, clamp, exp, where
 
 NEAR_ZERO = 1.0
 FLOAT32 = (40.905125, 818.39575, 0.00020365103)
@@ -23,7 +23,7 @@ FLOAT32 = (40.905125, 818.39575, 0.00020365103)
 
 def near_zero_form(y: Vec, c: Sequence[float] = FLOAT32) -> Vec:
     square = y * y
-    return axpy(c[2], ((square + c[0]) * square + c[1]) * square * y, y)
+    return (((square + c[0]) * square + c[1]) * square * c[2] + 1) * y
 
 
 def acosh_grad_compute(y: Vec, dy: Vec) -> Vec:

@@ -8,7 +8,8 @@ Worst simulated float32 error: 1.97 ULP at x = 0.758544028.
 
 from __future__ import annotations
 
-from .common.declaration import Port
+from .common.cann import soc_family
+from .common.declaration import IEEE_FAMILIES, Port
 from .common.elementary import widened
 from .common.entry import entry
 from .common.math_operator import function
@@ -19,13 +20,19 @@ def atanh_compute(x: Vec) -> Vec:
     """y = atanh(x)"""
     wide = widened(x)
     if x.dtype == "float16":
-        # 1 + x, rounded as numbers above 1 are. 1 - x then takes the same error exactly, and the quotient drops it.
-        above = wide + 1.5 - 0.5
-        result = log(axpy(-2, wide, above) / above).astype(x.dtype) * -0.5
+        result = log(_ratio(wide)).astype(x.dtype) * -0.5
         # The result is -0 for both zeros. This adds too little to change any other, and gives a zero the sign of x.
         return axpy(2.0**-14, x, result)
     above, below = wide + 1, 1 - wide
     return axpy(-0.5, log(below) - log(above), axpy(-0.5, above - below, wide))
+
+
+def _ratio(x: Vec) -> Vec:
+    """(1 - x) / (1 + x) for a float16 x, without losing the last bit of the tiniest."""
+    if soc_family() not in IEEE_FAMILIES:
+        return x / (x + 1) * -2 + 1  # shorter, but 0 at x = 1 only if the division is exact
+    scale = 1 - 2.0**-13  # just under 1, float32 is twice as fine; the products are exact
+    return (x * -scale + scale) / (x * scale + scale)
 
 
 ATANH = function("Atanh", "atanh", atanh_compute, Port("x", typical=(-0.99, 0.99)), ulp=2, ulp_310=4)

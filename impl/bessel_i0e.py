@@ -4,7 +4,7 @@ i0e(x) falls from 1 to 1/sqrt(2 pi x), and its asymptotic series misses a part t
 combines square roots of |x| + const with a polynomial in one decaying exponential, and covers the whole line with no
 select. A search over short instruction sequences chose the forms; their constants are a minimax fit.
 
-Worst simulated float32 error: 5.86 ULP at x = 0.0577595942.
+Worst simulated float32 error: 5.63 ULP at x = 0.054047763.
 """
 
 from __future__ import annotations
@@ -19,17 +19,17 @@ from .common.math_operator import function
 from .common.vector import Vec, axpy, exp, log, sqrt
 
 FLOAT32 = (
-    -0.60831463,
-    0.3333613,
-    1.3839715,
-    -0.13008608,
-    -1.256087,
-    -0.5854247,
-    1.3058934,
-    0.9199183,
-    -0.046792205,
-    0.00050230004,
-    0.2826369,
+    -0.6083394,
+    0.33346608,
+    1.3838966,
+    -0.13010935,
+    -1.2560387,
+    -0.58509696,
+    1.3065258,
+    0.92017055,
+    -0.046695653,
+    0.0005015947,
+    0.2826347,
 )
 HALF = (-0.83063054, 0.6082069, -0.2605771, -0.9190001, 0.29759732, 0.086534)
 
@@ -39,7 +39,7 @@ def float32_form(size: Vec, c: Sequence[float] = FLOAT32) -> Vec:
     linear = decay + c[1]
     quadratic = decay * linear
     shifted = axpy(c[2], linear, size)
-    roots = axpy(c[6], axpy(c[5], decay, sqrt(axpy(c[3], quadratic, shifted) + c[4])), sqrt(shifted))
+    roots = axpy(c[6], axpy(c[5], decay, sqrt(axpy(c[3], quadratic, shifted + c[4]))), sqrt(shifted))
     return axpy(c[10], axpy(c[9], sqrt(quadratic), (decay + c[8]) * quadratic), c[7] / roots)
 
 
