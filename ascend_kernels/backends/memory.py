@@ -6,21 +6,33 @@ The system hands out a large block untouched, and faulting its pages in takes lo
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from sys import getrefcount
+from typing import Any, NamedTuple
 
 import numpy as np
 
 Array = np.ndarray[Any, Any]
 
 _SMALLEST_REUSED = 1 << 18
-#: The most idle memory that is kept.
-MOST_IDLE_BYTES = 1 << 28
+MOST_KEPT_BYTES, _MOST_BLOCKS = 1 << 28, 16
 _CACHE_LINE = 64
-#: Idle blocks by address, oldest first. Single dict operations are atomic, and a finaliser could not take a lock.
-_idle: dict[int, Array] = {}
+
+
+class _Block(NamedTuple):
+    size: int
+    #: The base of a result and of all its views, so its reference count says whether any of them is left.
+    memory: Array
+    offset: int
+
+
+#: Newest first. It is replaced whole, and so needs no lock.
+_blocks: tuple[_Block, ...] = ()
+#: The references to idle memory: its block's, and getrefcount's own argument.
+_IDLE = 2
 #: A caller that has memory for the results already lists it here, in their order. Large results take it from the list.
 destinations: ContextVar[list[Array] | None] = ContextVar("destinations", default=None)
 
@@ -36,36 +48,23 @@ def allocator(shape: tuple[int, ...], dtype: Any, order: Any = "C") -> Callable[
         offered = destinations.get()
         if offered and (offered[0].shape, offered[0].dtype, "C") == (shape, dtype, order):
             return offered.pop(0)
-        if size > MOST_IDLE_BYTES - _CACHE_LINE:
-            return np.empty(shape, dtype, order)
-        return np.ndarray(shape, dtype, np.asarray(_Lease(size)), order=order)
+        for block in _blocks:
+            if block.size == size and getrefcount(block.memory) == _IDLE:
+                array = np.ndarray(shape, dtype, block.memory, block.offset, None, order)
+                if getrefcount(block.memory) == _IDLE + 1:  # or another thread took it too
+                    return array
+        return _new_array(shape, dtype, order, size)
 
     return allocate
 
 
-class _Lease:
-    """The base of a result and of all its views. When the last of them is gone, the block becomes idle."""
-
-    def __init__(self, size: int) -> None:
-        self._block = None
-        self._address, self._block = _take(size + _CACHE_LINE)
-        data = (self._address + -self._address % _CACHE_LINE, False)
-        self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size,), "data": data}
-
-    def __del__(self, idle: dict[int, Array] = _idle, most: int = MOST_IDLE_BYTES) -> None:
-        if self._block is None:
-            return
-        idle[self._address] = self._block
-        kept = 0
-        for count, (address, block) in enumerate(reversed(idle.copy().items())):
-            kept += block.size
-            if kept > most or count >= 16:
-                idle.pop(address, None)
-
-
-def _take(size: int) -> tuple[int, Array]:
-    for address, block in reversed(_idle.copy().items()):
-        if block.size == size and _idle.pop(address, None) is not None:
-            return address, block
-    block = np.empty(size, np.uint8)
-    return block.ctypes.data, block
+def _new_array(shape: tuple[int, ...], dtype: Any, order: Any, size: int) -> Array:
+    """Keeps the array's memory for later, and forgets the oldest blocks that are then too many."""
+    global _blocks
+    if size > MOST_KEPT_BYTES:
+        return np.empty(shape, dtype, order)
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    blocks = [_Block(size, memory, -memory.ctypes.data % _CACHE_LINE), *_blocks[: _MOST_BLOCKS - 1]]
+    totals = itertools.accumulate(block.size for block in blocks)
+    _blocks = tuple(block for block, total in zip(blocks, totals, strict=True) if total <= MOST_KEPT_BYTES)
+    return np.ndarray(shape, dtype, memory, blocks[0].offset, None, order)

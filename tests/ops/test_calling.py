@@ -191,11 +191,12 @@ def test_a_golden_takes_the_arguments_of_its_operator(name):
 
 
 def test_memory_is_reused_only_when_every_view_of_a_result_is_gone():
-    x = np.ones(1 << 18, "float32")
+    x = np.ones(262_147, "float32")
     first = ops.add_n([x, x])
     address, view = first.ctypes.data, first[5:9]
     del first
-    assert ops.add_n([x, x, x]).ctypes.data != address
+    second = ops.add_n([x, x, x])
+    assert second.ctypes.data != address
     assert view.tolist() == [2, 2, 2, 2]
     del view
     assert ops.add_n([x]).ctypes.data == address
@@ -204,7 +205,7 @@ def test_memory_is_reused_only_when_every_view_of_a_result_is_gone():
 def test_idle_memory_is_bounded():
     for size in range(12):
         memory.allocator((10_000_000 + size,), "float32")()
-    assert 0 < sum(block.nbytes for block in memory._idle.values()) <= memory.MOST_IDLE_BYTES
+    assert 0 < sum(block.size for block in memory._blocks) <= memory.MOST_KEPT_BYTES
 
 
 def test_a_new_iteration_builds_nothing_and_equals_the_kernel_built_for_it(monkeypatch):
