@@ -22,11 +22,10 @@ def prepare(call: Call, target: Target, arrays: Sequence[Array]) -> Runner:
     operator = call.operator
     ports = [port for port, _ in each_tensor(operator.inputs, list(call.inputs.values()))]
     graph = build_kernel(call, target.soc, target.mode).graph([array.shape or (1,) for array in arrays])
-    # Where no element meets another, transposed arrays are as good as plain ones.
+    # Where an element's position means nothing, transposed arrays are as good as plain ones.
     transposed = (
-        all(port.shape in (Shape.SAME, Shape.SCALAR) for port in (*ports, *operator.results))
-        and not operator.reduces
-        and all(array.flags.f_contiguous for array in arrays)
+        all(port.shape in (Shape.SAME, Shape.BROADCAST, Shape.SCALAR) for port in (*ports, *operator.results))
+        and all(array.flags.f_contiguous and (array.size == 1 or array.shape == arrays[0].shape) for array in arrays)
         and not arrays[0].flags.c_contiguous
     )
     layouts = [native.layout_of(array.T if transposed else array) for array in arrays]

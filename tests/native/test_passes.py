@@ -8,6 +8,7 @@ from hypothesis.extra import numpy as hnp
 
 from ascend_kernels.sim import native
 from ascend_kernels.sim.graph import Constant, Graph, Stage
+from ascend_kernels.sim.native import program
 from ascend_kernels.sim.native.loop import compile_loop
 from ascend_kernels.sim.native.passes import Plan
 from ascend_kernels.sim.numerics import Numerics
@@ -108,9 +109,20 @@ def test_nothing_outside_an_output_is_written():
     for size in (1, 7, 31, 32, 33, 1025):
         x, padded = numbers(size), np.full(size + 64, 99, "float32")
         source = placeholder(x)
-        program = native.Program(Graph((source,), (elementwise("vabs", source),)), Numerics(), [None, None])
-        program.run((x, padded[32:-32]))
+        runner = native.Program(Graph((source,), (elementwise("vabs", source),)), Numerics(), [None, None])
+        runner.run((x, padded[32:-32]))
         np.testing.assert_array_equal(padded, np.pad(abs(x), 32, constant_values=99))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "int64"])
+@pytest.mark.parametrize("offset", [0, 8])
+def test_results_that_bypass_the_caches(dtype, offset, monkeypatch):
+    monkeypatch.setattr(program, "_CACHE_BYTES", 0)
+    x = numbers(5001, dtype)
+    memory = np.zeros(x.nbytes + 128, "uint8")
+    y, source = np.ndarray(x.shape, dtype, memory, -memory.ctypes.data % 64 + offset), placeholder(x)
+    native.Program(Graph((source,), (elementwise("vabs", source),)), Numerics(), [None, None]).run((x, y))
+    np.testing.assert_array_equal(y, abs(x))
 
 
 def scaled(size, factor):

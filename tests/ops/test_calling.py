@@ -63,6 +63,12 @@ def test_layout_makes_no_difference_to_a_result(layout):
     np.testing.assert_array_equal(ops.atan(read_only(LAYOUTS[layout](x.copy()))), ops.atan(x))
 
 
+@pytest.mark.parametrize("shape", [(5, 7), (1, 7), (5, 1), (7,), (), (1, 1, 1)])
+def test_a_transposed_array_broadcasts(shape):
+    x1, x2 = momentum_inputs()["grad"], np.random.default_rng(1).normal(size=shape).astype("float32")
+    np.testing.assert_array_equal(ops.atan2(np.array(x1, order="F"), np.array(x2, order="F")), ops.atan2(x1, x2))
+
+
 def test_interleaved_states_do_not_overlap():
     inputs = momentum_inputs()
     both = np.stack([inputs["var"], inputs["accum"]], axis=-1)

@@ -62,7 +62,7 @@ class Arithmetic:
         return Value(self.f.let(splat(formats.load(self.f, dtype, address, 1), self.lanes)), dtype)
 
     def store(self, address: Expr, value: Value) -> None:
-        formats.store(self.f, value.dtype, address, value.expr)
+        self.f.store(address, formats.in_memory(self.f, value.dtype, value.expr))
 
     def apply(self, instruction: str, operands: Sequence[Value], dtype: str, detail: str = "") -> Value:
         """An elementwise instruction of `sim.graph.Stage`, with a result of `dtype`."""

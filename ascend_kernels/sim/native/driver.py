@@ -35,6 +35,8 @@ class Header(NamedTuple):
     run: int
     #: Bytes for each operand's tile.
     tile_bytes: int
+    #: Whether the operands are plain runs that no cache could hold.
+    uncached: int
 
 
 class Record(NamedTuple):
@@ -92,7 +94,7 @@ def driver() -> Compiled:
                     with f.else_():
                         f.copy(*((place, tile) if writing else (tile, place)), (count * record.bits + 7) >> 3)
             if not writing:
-                f.call(header.loop, pointers, table + header.constants * WORD, count)
+                f.call(header.loop, pointers, table + header.constants * WORD, count, header.uncached)
         next_position.set(position + count)
     f.extern("int32", "free", pointers)
     return f.compile()

@@ -22,6 +22,16 @@ Compiled = Any
 
 WORD = 8
 _FFI_INT, _FFI_ANY_BYTES, _FFI_MOST_ARGUMENTS = 1, 16, 8
+#: TVM has no non-temporal store. The empty assembly keeps LLVM from merging it with a plain store in another branch.
+_STREAM = """
+define i32 @{name}(i64 %address, {type} %value) {{
+  %pointer = inttoptr i64 %address to ptr
+  call void asm sideeffect "", ""()
+  store {type} %value, ptr %pointer, align 64, !nontemporal !{{i32 1}}
+  call void asm sideeffect "", ""()
+  ret i32 0
+}}
+"""
 _compiling = threading.Lock()
 os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
 
@@ -138,6 +148,7 @@ class Function:
         self.parameters = [tirx.Var(f"argument{i}", "int64") for i in range(parameters)]
         self._allocations: list[Any] = []
         self._blocks: list[list[Any]] = [[]]
+        self._imports: dict[str, str] = {}
 
     def add(self, statement: Any) -> None:
         self._blocks[-1].append(statement)
@@ -182,6 +193,14 @@ class Function:
     def field(self, address: Expr, index: Expr | int) -> Expr:
         """Element `index` of the int64 array at `address`."""
         return self.load("int64", address + index * WORD)
+
+    def stream(self, address: Expr, value: Expr) -> None:
+        """Store whole, aligned cache lines past the caches, which saves reading them first."""
+        dtype, lanes = type_of(value)
+        words = lanes * tvm.DataType(dtype).bits // 32
+        name = f"stream_{words}"
+        self._imports[name] = _STREAM.format(name=name, type=f"<{words} x i32>")
+        self.extern("int32", name, address, tirx.reinterpret(vector_of("int32", words), value))
 
     def _access(self, dtype: str, address: Expr, lanes: int) -> tuple[Any, list[Expr]]:
         # TVM takes declared buffers to alias each other, and to be aligned to their elements only.
@@ -258,6 +277,8 @@ def compile_together(functions: Sequence[Function], result: Expr | int = 0) -> l
     for number, function in enumerate(functions):
         function.return_(result)
         name, body = f"function{number}", tirx.stmt_seq(*function._allocations, *function._blocks[0])
+        for source in function._imports.values():
+            body = tirx.AttrStmt(0, "pragma_import_llvm", tvm.ir.StringImm(source), body)
         built = tirx.PrimFunc(function.parameters, body, ret_type=PrimType("int64"))
         named[name] = built.with_attr({"global_symbol": name, "target": host()})
     with _compiling:

@@ -45,12 +45,11 @@ def load(f: Function, dtype: str, address: Expr, lanes: int) -> Expr:
     return f.load(register_type(dtype), address, lanes)
 
 
-def store(f: Function, dtype: str, address: Expr, value: Expr) -> None:
+def in_memory(f: Function, dtype: str, value: Expr) -> Expr:
+    """What a register is stored as."""
     if dtype == "uint1":
-        value = _pack(f, value)
-    elif dtype in ("float16", "bfloat16"):
-        value = _narrow(f, dtype, value)
-    f.store(address, value)
+        return f.let(_pack(f, value))
+    return _narrow(f, dtype, value) if dtype in ("float16", "bfloat16") else value
 
 
 def rounded(f: Function, dtype: str, x: Expr) -> Expr:

@@ -10,11 +10,12 @@ from ..graph import BITS
 from ..numerics import Numerics
 from .arithmetic import Arithmetic, Value
 from .emit import WORD, Compiled, Expr, Function, cast, host_has, splat, word
-from .formats import register_type
+from .formats import in_memory, register_type
 from .passes import Step
 
 #: The most elements for one turn of a loop. A turn fills several registers, which hides the latency of long formulas.
 LANES = 64
+_LINE_BYTES = 64
 #: A select's place among the steps and one of its operands; None for the loop's own body.
 Arm = tuple[int, int] | None
 
@@ -25,53 +26,80 @@ def element_bits(dtype: str) -> int:
 
 @functools.lru_cache(maxsize=512)
 def compile_loop(steps: tuple[Step, ...], numerics: Numerics) -> Compiled:
-    """`loop(pointers, constants, count)`: a pointer to each operand's first element, and a word for each constant.
+    """`loop(pointers, constants, count, uncached)`: a pointer to each operand, and a word for each constant.
 
-    It works on `count` elements, rounded up to whole vectors.
+    It works on `count` elements, rounded up to whole vectors. If `uncached`, new results bypass the caches.
     """
-    f = Function(3)
-    pointers, constants, count = f.parameters
-    lanes = LANES if host_has("avx512f") else 16
-    arithmetic = Arithmetic(f, numerics, lanes)
-    values: dict[int, Value] = {}
-    addresses = {step.number: f.field(pointers, step.number) for step in steps if step.instruction in ("load", "store")}
+    return _Loop(steps, numerics).f.compile()
 
-    arms = _arms(steps)
 
-    def emit_all(arm: Arm, vector: Expr) -> None:
+class _Loop:
+    def __init__(self, steps: tuple[Step, ...], numerics: Numerics) -> None:
+        self.f = f = Function(4)
+        pointers, self._constants, count, uncached = f.parameters
+        self._steps, self._arms, self._values = steps, _arms(steps), dict[int, Value]()
+        self._lanes = LANES if host_has("avx512f") else 16
+        self._arithmetic, self._uncached = Arithmetic(f, numerics, self._lanes), uncached > 0
+        self._starts = {s.number: f.field(pointers, s.number) for s in steps if s.instruction in ("load", "store")}
+        self._streams = {step.number: self._may_stream(step) for step in steps if step.instruction == "store"}
         for place, step in enumerate(steps):
-            if not step.uniform and arms[place] == arm:
-                (branch if _is_branch(steps, step) else emit)(place, step, vector)
+            if step.uniform:
+                self._emit(place, word(0))
+        with f.loop(0, tirx.Div(count + (self._lanes - 1), word(self._lanes))) as turn:
+            self._emit_arm(None, turn)
 
-    def branch(place: int, step: Step, vector: Expr) -> None:
-        result = f.variable(splat(tirx.const(0, register_type(step.dtype)), lanes))
-        condition = cast("int32", values[step.sources[0]].expr)
-        for operand, block in ((1, lambda: f.if_(tirx.Shuffle([condition], [0]) > 0)), (2, f.else_)):
-            with block():
-                emit_all((place, operand), vector)
-                result.set(values[step.sources[operand]].expr)
-        values[place] = Value(result.get(), step.dtype)
+    def _may_stream(self, store: Step) -> Expr:
+        """A state's lines are in the cache already, since the loop has just read them."""
+        start = self._starts[store.number]
+        apart = [
+            tirx.NE(start, self._starts[s.number]) for s in self._steps if s.instruction == "load" and not s.uniform
+        ]
+        return self.f.let(tirx.all(self._uncached, (start & (_LINE_BYTES - 1)) < 1, *apart))
 
-    def emit(place: int, step: Step, vector: Expr) -> None:
-        sources = [values[source] for source in step.sources]
+    def _turn_bytes(self, step: Step) -> int:
+        return element_bits(step.detail if step.instruction == "load" else step.dtype) * self._lanes // 8
+
+    def _address(self, step: Step, turn: Expr) -> Expr:
+        return self._starts[step.number] + turn * self._turn_bytes(step)
+
+    def _emit_arm(self, arm: Arm, turn: Expr) -> None:
+        for place, step in enumerate(self._steps):
+            if not step.uniform and self._arms[place] == arm:
+                (self._branch if _is_branch(self._steps, step) else self._emit)(place, turn)
+
+    def _branch(self, place: int, turn: Expr) -> None:
+        f, step = self.f, self._steps[place]
+        result = f.variable(splat(tirx.const(0, register_type(step.dtype)), self._lanes))
+        condition = cast("int32", self._values[step.sources[0]].expr)
+        for operand in (1, 2):
+            with f.if_(tirx.Shuffle([condition], [0]) > 0) if operand == 1 else f.else_():
+                self._emit_arm((place, operand), turn)
+                result.set(self._values[step.sources[operand]].expr)
+        self._values[place] = Value(result.get(), step.dtype)
+
+    def _emit(self, place: int, turn: Expr) -> None:
+        step, arithmetic = self._steps[place], self._arithmetic
+        sources = [self._values[source] for source in step.sources]
         if step.instruction == "constant":
-            values[place] = arithmetic.load_one(step.dtype, constants + step.number * WORD)
+            self._values[place] = arithmetic.load_one(step.dtype, self._constants + step.number * WORD)
         elif step.instruction == "load":
-            address = addresses[step.number] + vector * (element_bits(step.detail) * lanes // 8)
-            value = (arithmetic.load_one if step.uniform else arithmetic.load)(step.detail, address)
-            values[place] = _as_dtype(arithmetic, value, step.dtype)
+            value = (arithmetic.load_one if step.uniform else arithmetic.load)(step.detail, self._address(step, turn))
+            self._values[place] = _as_dtype(arithmetic, value, step.dtype)
         elif step.instruction == "store":
-            address = addresses[step.number] + vector * (element_bits(step.dtype) * lanes // 8)
-            arithmetic.store(address, Value(cast(register_type(step.dtype), sources[0].expr), step.dtype))
+            self._store(step, sources[0], self._address(step, turn))
         else:
-            values[place] = arithmetic.apply(step.instruction, sources, step.dtype, step.detail)
+            self._values[place] = arithmetic.apply(step.instruction, sources, step.dtype, step.detail)
 
-    for place, step in enumerate(steps):
-        if step.uniform:
-            emit(place, step, word(0))
-    with f.loop(0, tirx.Div(count + (lanes - 1), word(lanes))) as vector:
-        emit_all(None, vector)
-    return f.compile()
+    def _store(self, step: Step, value: Value, address: Expr) -> None:
+        f = self.f
+        stored = in_memory(f, step.dtype, cast(register_type(step.dtype), value.expr))
+        if self._turn_bytes(step) % _LINE_BYTES:
+            f.store(address, stored)
+            return
+        with f.if_(self._streams[step.number]):
+            f.stream(address, stored)
+        with f.else_():
+            f.store(address, stored)
 
 
 def _is_branch(steps: tuple[Step, ...], step: Step) -> bool:

@@ -23,6 +23,8 @@ _UFUNCS = {"reduce_sum": np.add, "reduce_prod": np.multiply, "reduce_max": np.ma
 #: Rough host time of a step, in that of an addition; and the work, in additions, that repays handing out a part.
 _WEIGHTS = {"vexp": 25, "vln": 30, "vrec": 15, "vrsqrt": 25, "vdiv": 6, "vsqrt": 9, "load": 4, "store": 6}
 _WORK_FOR_A_PART = 600_000
+#: More than a usual last-level cache.
+_CACHE_BYTES = 48 << 20
 #: A reduction's parts depend on its size alone, and so its result does not depend on the number of threads.
 _MOST_REDUCTION_PARTS, _MOST_ACCUMULATORS = 16, 1 << 18
 
@@ -111,7 +113,9 @@ class _Launch:
         widest = max(element_bits(operand.dtype) for operand in fused.operands)
         tile_bytes = ((min(TILE, fused.size) if walks else 0) // LANES + 2) * LANES * max(widest, 16) // 8
         constants = first_walk + len(walks)
-        header = Header(handle(self._loop), constants, len(fused.operands), fused.size, part_size, run, tile_bytes)
+        traffic = fused.size * sum(element_bits(o.dtype) for o in fused.operands if o.role is not Role.READ_ONE) // 8
+        sizes = (len(fused.operands), fused.size, part_size, run, tile_bytes)
+        header = Header(handle(self._loop), constants, *sizes, uncached=not walks and traffic > _CACHE_BYTES)
         self._table = np.array([*header, *records, *walks, *_constant_words(fused.constants)], np.int64)
         self._address = self._table.ctypes.data
 
