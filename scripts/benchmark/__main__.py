@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import math
 import os
 import statistics
@@ -78,20 +79,20 @@ def _bound(function: Callable[..., Any], inputs: list[Any], attributes: dict[str
 def print_tables(results: list[Timing], dtypes: list[str]) -> None:
     """Markdown: the summary, then our time and the speed-up over the fastest peer for each operator."""
     print("\n| Elements | dtype | Geometric mean | Least |\n|---|---|---|---|")
-    for workload in workloads.SIZES + workloads.ODD:
-        for dtype in dtypes:
-            if group := [t for t in results if (t.workload, t.dtype) == (workload.label, dtype)]:
-                mean, least = statistics.geometric_mean(t.speedup for t in group), min(group, key=lambda t: t.speedup)
-                print(f"| {workload.label} | {dtype} | {mean:.1f}x | {least.speedup:.2f}x ({least.operator}) |")
-    cells = {
-        t[:3]: f"{t.seconds[_OURS] * 1e6:.{3 if t.seconds[_OURS] < 1e-3 else 6}g} ({t.speedup:.1f}x)" for t in results
-    }
+    for workload, dtype in itertools.product(workloads.SIZES + workloads.ODD, dtypes):
+        if group := [t for t in results if (t.workload, t.dtype) == (workload.label, dtype)]:
+            mean, least = statistics.geometric_mean(t.speedup for t in group), min(group, key=lambda t: t.speedup)
+            print(f"| {workload.label} | {dtype} | {mean:.2f}x | {least.speedup:.2f}x ({least.operator}) |")
+    cells = {t[:3]: f"{_microseconds(t.seconds[_OURS])} ({t.speedup:.1f}x)" for t in results}
     columns = [(dtype, workload.label) for dtype in dtypes for workload in workloads.SIZES]
-    print(
-        "\n| Operator |", *(f"{dtype} {label} |" for dtype, label in columns), "\n" + "|---" * (len(columns) + 1) + "|"
-    )
+    print("\n| Operator |", *(f"{dtype} {label} |" for dtype, label in columns))
+    print("|---" * (len(columns) + 1) + "|")
     for name in dict.fromkeys(t.operator for t in results if (t.dtype, t.workload) in columns):
         print(f"| {name} |", *(f"{cells.get((name, *column), '')} |" for column in columns))
+
+
+def _microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:.{int(seconds < 1e-5)}f}"
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import subprocess
 import sys
 import timeit
@@ -19,7 +20,7 @@ def report() -> None:
     print("| Measured | Seconds |\n|---|---|")
     for arguments in _COMMANDS:
         command = [sys.executable, "-m", "ascend_kernels", *arguments]
-        seconds = timeit.timeit(lambda c=command: subprocess.run(c, check=True, capture_output=True), number=1)  # type: ignore[misc]
+        seconds = timeit.timeit(functools.partial(subprocess.run, command, check=True, capture_output=True), number=1)
         print(f"| `ascend-kernels {' '.join(arguments)}` | {seconds:.2f} |")
     first_calls = {
         name: _first_call(name) for name in ["atan", *(name for name in catalog.OPERATORS if name != "atan")]

@@ -37,7 +37,7 @@ def test_a_forked_child_computes_and_exits():
         from ascend_kernels import ops
         x = np.linspace(-9, 9, 1_000_000, dtype="float32")
         expected = ops.atan(x)
-        threading.Thread(target=lambda: [ops.atan(x) for _ in range(300)], daemon=True).start()
+        threading.Thread(target=lambda: [ops.atan(x) for _ in range(300)]).start()
         for _ in range(3):
             time.sleep(0.01)
             if (child := os.fork()) == 0:
