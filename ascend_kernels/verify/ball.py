@@ -34,6 +34,8 @@ class Rounding(NamedTuple):
     flushes: bool
     #: Whether the chip lacks inf and NaN.
     saturates: bool
+    #: Whether a logarithm is one ULP off, on top of its rounding.
+    perturbs: bool = False
 
 
 class Ball(NDArrayOperatorsMixin):
@@ -141,7 +143,7 @@ class Ball(NDArrayOperatorsMixin):
             radius = radius + np.nan_to_num(self.rounding.ulps * _EPS * abs(mid), posinf=0)
         if function is np.power and (operands[1].mid % 1).any():
             # The device has no power: it is exp(p * ln a), and the logarithm and the product each round.
-            radius = radius + np.nan_to_num(_EPS * abs(mid * np.log(mid)), posinf=0)
+            radius = radius + np.nan_to_num((1 + self.rounding.perturbs) * _EPS * abs(mid * np.log(mid)), posinf=0)
         if function in _OPEN_FOR_NAN:
             undefined += [np.isnan(operand.mid) for operand in operands]
         if self.rounding.saturates:

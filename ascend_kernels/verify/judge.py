@@ -53,7 +53,7 @@ def run_golden(operator: Operator, target: Target, inputs: Sequence[Any], attrs:
     reference = getattr(golden, name).results
     if not operator.error.cancels:
         return [Expected(value) for value in reference(*inputs, **attrs)]
-    rounding = Rounding(bound_of(operator, target, "float32"), target.flush, target.soc.saturates)
+    rounding = Rounding(bound_of(operator, target, "float32"), target.flush, target.soc.saturates, target.perturb)
 
     def tracked(given: Any) -> Any:
         if isinstance(given, list):
@@ -82,8 +82,9 @@ def errors(operator: Operator, target: Target, got: Array, expected: Expected) -
         error[np.isinf(radius)] = -1
     if _stressed(target) and is_float(got.dtype):
         error[_is_subnormal(want, got.dtype)] = -1
-        if target.flush and radius is not None:
-            error[(got == 0) & (abs(want) - radius < float(ml_dtypes.finfo(got.dtype).tiny)) & (want != 0)] = -1
+        if target.flush:  # a result that its bound lets fall below the least normal number may then be flushed
+            reach = bound_of(operator, target, got.dtype) * spacing(want, got.dtype) if radius is None else radius
+            error[(got == 0) & (abs(want) - reach < float(ml_dtypes.finfo(got.dtype).tiny)) & (want != 0)] = -1
     return error
 
 

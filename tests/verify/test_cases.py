@@ -104,3 +104,13 @@ def test_msopst_cases_load_their_data(tmp_path):
         for tensor, result in zip(case["output_desc"], results, strict=True):
             assert result.size == np.prod(tensor["shape"]) and np.isfinite(result).all(), case["case_name"]
     assert "not an empty folder" in CliRunner().invoke(app, arguments).stderr
+
+
+def test_only_a_result_at_the_edge_of_the_normal_range_may_be_flushed():
+    tiny = float(np.finfo("float32").tiny)
+    with target(flush=True) as chosen:
+        errors = judge.errors(
+            catalog.find("atan"), chosen, np.float32([0, 0]), judge.Expected(np.array([tiny, 1.001 * tiny]))
+        )
+    assert errors[0] == -1
+    assert errors[1] > 1e6
