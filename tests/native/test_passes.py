@@ -41,6 +41,14 @@ def test_broadcast(shapes):
     np.testing.assert_array_equal(run(inputs, [elementwise("vsub", *spread)], a, b)[0], a - abs(b))
 
 
+@pytest.mark.parametrize("shape", [(1001, 2), (9001, 32), (301, 1024), (3, 2048), (700, 24), (5, 200, 4)])
+def test_broadcast_along_rows(shape):
+    row = np.arange(shape[-1], dtype="float32")
+    source = placeholder(row)
+    (y,) = run([source], [Stage("broadcast", (source,), "float32", shape)], row)
+    np.testing.assert_array_equal(y, np.broadcast_to(row, shape))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 @pytest.mark.parametrize("instruction", REDUCTIONS)
 @settings(max_examples=25)

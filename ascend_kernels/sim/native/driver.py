@@ -35,7 +35,7 @@ class Header(NamedTuple):
     run: int
     #: Bytes for each operand's tile.
     tile_bytes: int
-    #: Whether the operands are plain runs that no cache could hold.
+    #: Whether no cache could hold the operands, and the results are plain runs.
     uncached: int
 
 
@@ -48,6 +48,8 @@ class Record(NamedTuple):
     walk: int = 0
     #: Bytes from one part's accumulators to the next's.
     part_stride: int = 0
+    #: Whether every tile of a broadcast is the same, so that it is gathered once.
+    repeats: int = 0
 
 
 def array_address(f: Function, arrays: Expr, slot: Expr) -> Expr:
@@ -75,8 +77,8 @@ def driver() -> Compiled:
         record = record_of(operand)
         f.store(bases + operand * WORD, array_address(f, arrays, record.slot) + part * record.part_stride)
 
-    next_position = f.variable(part * header.part_size)
-    end = f.let(tirx.Min(next_position.get() + header.part_size, header.size))
+    start = f.let(part * header.part_size)
+    next_position, end = f.variable(start), f.let(tirx.Min(start + header.part_size, header.size))
     with f.while_(lambda: next_position.get() < end):
         position = next_position.get()
         most = f.let(tirx.Min(end - position, header.run))
@@ -88,7 +90,8 @@ def driver() -> Compiled:
                 place = f.let(base + ((position * record.bits) >> 3))
                 staged = f.let(tirx.Or(tirx.NE(record.mover, word(0)), tirx.And(count < LANES, record.bits > 0)))
                 f.store(pointers + operand * WORD, tirx.Select(staged, tile, place))
-                with f.if_(tirx.And(staged, tirx.EQ(record.written, word(int(writing))))):
+                is_there = tirx.all(record.repeats > 0, position > start, (position & (TILE - 1)) < 1)
+                with f.if_(tirx.all(staged, tirx.EQ(record.written, word(int(writing))), tirx.Not(is_there))):
                     with f.if_(tirx.NE(record.mover, word(0))):
                         f.call(record.mover, table + record.walk * WORD, base, tile, position, count)
                     with f.else_():

@@ -34,6 +34,11 @@ def walk(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
     return [len(axes), math.prod(extent for extent, _ in repeating), *(number for axis in axes for number in axis)]
 
 
+def period(words: Sequence[int]) -> int:
+    """After how many elements a walk visits the same addresses again."""
+    return words[_PERIOD]
+
+
 @contextmanager
 def _runs(f: Function, count: Expr, size: int) -> Iterator[tuple[Expr, Expr, Expr, Expr]]:
     """Visit each run along the innermost axis: its address in memory and in the tile, its length and its stride."""

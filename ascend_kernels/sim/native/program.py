@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -100,23 +101,27 @@ class _Launch:
         part_size = -(-fused.size // (self._wanted_parts(fused) * TILE)) * TILE
         self.parts = -(-fused.size // part_size)
         self._drive, self._loop = driver(), compile_loop(tuple(fused.steps), numerics)
-        records, walks = list[int](), list[int]()
+        # The table holds only the movers' handles, so the launch keeps them alive.
+        self._movers = [_mover(operand, strided.get(operand.slot)) for operand in fused.operands]
+        records, walks = list[Record](), list[int]()
         first_walk = len(Header._fields) + len(fused.operands) * len(Record._fields)
-        for operand in fused.operands:
-            mover, walk = _mover(operand, strided.get(operand.slot))
-            bits = 0 if operand.role is Role.READ_ONE else element_bits(operand.dtype)
-            part_stride = operand.stage.size * WORD if operand.role is Role.REDUCE else 0
-            written = operand.role in (Role.WRITE, Role.REDUCE)
-            records += Record(operand.slot, bits, written, handle(mover), first_walk + len(walks), part_stride)
+        for operand, (mover, walk) in zip(fused.operands, self._movers, strict=True):
+            records.append(_record(operand, mover, walk, first_walk + len(walks)))
             walks += walk
-        run = TILE if walks else fused.size
         widest = max(element_bits(operand.dtype) for operand in fused.operands)
-        tile_bytes = ((min(TILE, fused.size) if walks else 0) // LANES + 2) * LANES * max(widest, 16) // 8
-        constants = first_walk + len(walks)
-        traffic = fused.size * sum(element_bits(o.dtype) for o in fused.operands if o.role is not Role.READ_ONE) // 8
-        sizes = (len(fused.operands), fused.size, part_size, run, tile_bytes)
-        header = Header(handle(self._loop), constants, *sizes, uncached=not walks and traffic > _CACHE_BYTES)
-        self._table = np.array([*header, *records, *walks, *_constant_words(fused.constants)], np.int64)
+        traffic = fused.size * sum(record.bits for record in records if not record.repeats) // 8
+        header = Header(
+            loop=handle(self._loop),
+            constants=first_walk + len(walks),
+            operands=len(records),
+            size=fused.size,
+            part_size=part_size,
+            run=TILE if walks else fused.size,
+            tile_bytes=((min(TILE, fused.size) if walks else 0) // LANES + 2) * LANES * max(widest, 16) // 8,
+            uncached=traffic > _CACHE_BYTES and not any(record.written and record.mover for record in records),
+        )
+        words = [*header, *itertools.chain(*records), *walks, *_constant_words(fused.constants)]
+        self._table = np.array(words, np.int64)
         self._address = self._table.ctypes.data
 
     def _wanted_parts(self, fused: Pass) -> int:
@@ -132,6 +137,18 @@ class _Launch:
             self._drive(self._address, id(arrays), 0)
         else:
             threads.share(self._drive, self._address, id(arrays), self.parts)
+
+
+def _record(operand: Operand, mover: Compiled | None, walk: list[int], walk_place: int) -> Record:
+    return Record(
+        slot=operand.slot,
+        bits=0 if operand.role is Role.READ_ONE else element_bits(operand.dtype),
+        written=operand.role in (Role.WRITE, Role.REDUCE),
+        mover=handle(mover),
+        walk=walk_place,
+        part_stride=operand.stage.size * WORD if operand.role is Role.REDUCE else 0,
+        repeats=operand.role is Role.BROADCAST and TILE % movers.period(walk) == 0,
+    )
 
 
 def _is_read_in_order(operand: Operand) -> bool:
