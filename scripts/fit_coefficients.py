@@ -200,7 +200,7 @@ def report(fit: Fit) -> bool:
     same = same and abs(errors(held)).max() <= error + 2**-25
     print(f"impl/{fit.operator}.py, error {error:.2g}{'' if same else '; the kernel holds others'}")
     print(f"{fit.constant} = ({', '.join(map(str, fitted.astype(np.float32)))})")
-    return same
+    return bool(same)
 
 
 def main() -> int:

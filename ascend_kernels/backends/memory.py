@@ -50,7 +50,7 @@ def allocator(shape: tuple[int, ...], dtype: Any, order: Any = "C") -> Callable[
             return offered.pop(0)
         for block in _blocks:
             if block.size == size and getrefcount(block.memory) == _IDLE:
-                array = np.ndarray(shape, dtype, block.memory, block.offset, None, order)
+                array: Array = np.ndarray(shape, dtype, block.memory, block.offset, None, order)
                 if getrefcount(block.memory) == _IDLE + 1:  # or another thread took it too
                     return array
         return _new_array(shape, dtype, order, size)

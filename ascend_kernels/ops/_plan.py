@@ -36,6 +36,7 @@ def make_plan(operator: Operator, target: Target, inputs: Sequence[Any], attribu
     if target.backend != "embedded" or not is_count:
         return lambda values: at_step(values)(values[:-1])
     plan = _fixed_plan(_with_step_as_input(operator, step), target, (*inputs, 0), attributes)
+    # Planning for a step out of range raises the error that names it.
     return lambda values: plan((*values[:-1], int(values[-1]))) if 0 <= values[-1] < 2**63 else at_step(values)
 
 
@@ -53,7 +54,7 @@ def _fixed_plan(operator: Operator, target: Target, inputs: Sequence[Any], attri
     call = resolve(operator, target.soc.family, specs, attributes)
     ports, given = zip(*each_tensor(operator.inputs, inputs), strict=True)
     present = [number for number, value in enumerate(inputs) if value is not None]
-    converters = [
+    converters: list[tuple[int, Callable[[Any], Array]]] = [
         (position, number_converter(operator, port, str(call.inputs[port.name].dtype), value))
         if isinstance(value, int | float)
         else (position, np.asarray)

@@ -121,8 +121,9 @@ def _stepped(operator: Operator, part: Part, chosen: Target) -> Iterator[list[Ar
     def other(port: Port, count: int, number: int) -> Array:
         if part.exhaustive:
             return ones[:count]
-        drawn = (draw(port, part.dtype, (count,), kind, rng, signed=True) for kind in ("any", KINDS[number % 3]))
-        return np.where(rng.random(count) < 0.5, *drawn)
+        from_any, kinds = rng.random(count) < 0.5, ("any", KINDS[number % 3])
+        anything, ordinary = (draw(port, part.dtype, (count,), kind, rng, signed=True) for kind in kinds)
+        return np.where(from_any, anything, ordinary)
 
     for number, start in enumerate(range(first, min(first + _BLOCK * _BLOCKS_PER_PART, _samples(part)), _BLOCK)):
         bits = steps + np.uint32(start)

@@ -39,7 +39,8 @@ class Worst:
                 return array.item()
             if source.shape in (Shape.INDICES, Shape.ROWS):
                 steps = np.flatnonzero(given[Shape.INDICES] == index[0])
-                return (array[steps] if source.shape is Shape.INDICES else array[(steps, *index[1:])]).tolist()
+                where = (steps,) if source.shape is Shape.INDICES else (steps, *index[1:])
+                return array[where].tolist()
             if port.shape is Shape.BITS:
                 return array.reshape(*got.shape, 8)[index].tolist()
             if source.shape is Shape.CHANNELS:
