@@ -54,13 +54,12 @@ def _fixed_plan(operator: Operator, target: Target, inputs: Sequence[Any], attri
     call = resolve(operator, target.soc.family, specs, attributes)
     ports, given = zip(*each_tensor(operator.inputs, inputs), strict=True)
     present = [number for number, value in enumerate(inputs) if value is not None]
-    converters: list[tuple[int, Callable[[Any], Array]]] = [
-        (position, number_converter(operator, port, str(call.inputs[port.name].dtype), value))
-        if isinstance(value, int | float)
-        else (position, np.asarray)
-        for position, (port, value) in enumerate(zip(ports, given, strict=True))
-        if isinstance(value, int | float | np.generic)
-    ]
+    converters = list[tuple[int, Callable[[Any], Array]]]()
+    for position, (port, value) in enumerate(zip(ports, given, strict=True)):
+        if isinstance(value, int | float):
+            converters.append((position, number_converter(operator, port, str(call.inputs[port.name].dtype), value)))
+        elif isinstance(value, np.generic):
+            converters.append((position, np.asarray))
     arrays = list(given)
     for position, convert in converters:
         arrays[position] = convert(arrays[position])
