@@ -19,7 +19,6 @@ import numpy as np
 
 from .backends.describe import build_kernel
 from .backends.layout import device_shape, to_device
-from .impl.common.call import each_tensor
 from .impl.common.declaration import Operator, Shape
 from .sim.cost import COLUMNS, Cost, measure
 from .sim.soc import Soc
@@ -93,7 +92,7 @@ def _tik_cost(case: Case, soc: Soc) -> Cost:
         to_device(port, np.arange(_INDICES, dtype=spec.dtype) * (_TABLE[0] // _INDICES))
         if port.shape is Shape.INDICES
         else np.full(device_shape(port, spec.shape), 0.5, spec.dtype)
-        for port, spec in each_tensor(operator.inputs, list(call.inputs.values()))
+        for port, spec in call.tensors
     ]
     shared = shared_outputs(call)
     for port, spec in zip(operator.outputs, call.results, strict=False):

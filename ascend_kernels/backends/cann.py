@@ -22,10 +22,10 @@ from typing import Any
 import numpy as np
 
 from .. import catalog
-from ..impl.common.call import Call, each_tensor
+from ..impl.common.call import Call
 from ..impl.common.declaration import IEEE_FAMILIES, Operator
 from ..sim.soc import Soc, find_soc
-from .describe import compile_modes, entry_arguments
+from .describe import chosen_mode, entry_arguments
 from .layout import device_shape, from_device, to_device
 from .memory import Array
 from .target import Target
@@ -46,15 +46,12 @@ class ToolkitError(RuntimeError):
 def prepare(call: Call, target: Target) -> Callable[[Sequence[Array]], list[Array]]:
     """Build the kernel. The function that is returned takes the input arrays, and gives an array for each result."""
     call = call._replace(operator=_with_kernel(call.operator))
-    operator, modes = call.operator, compile_modes(call.operator, target.soc)
-    mode = target.mode if target.mode in modes else modes[0]
+    operator, mode = call.operator, chosen_mode(call.operator, target.soc, target.mode)
     if mode not in MODES:
         raise ValueError(f"the {target.backend} backend builds for known shapes: static or classic mode, not {mode}")
-    ports = [port for port, _ in each_tensor(operator.inputs, list(call.inputs.values()))]
-    states = {port.name: position for position, port in enumerate(ports) if port.in_place}
+    ports, states, written = call.ports, call.states, operator.kernel_outputs
     fresh = [(port, spec) for port, spec in zip(operator.results, call.results, strict=True) if port.name not in states]
     places = states | {port.name: len(ports) + number for number, (port, _) in enumerate(fresh)}
-    written = operator.outputs if operator.program else operator.results
     order = [*range(len(ports)), *(places[port.name] for port in written)]
     build = _build_request(call, target.soc, mode, len(written))
     with _lock:

@@ -17,6 +17,12 @@ def compile_modes(operator: Operator, soc: Soc) -> tuple[str, ...]:
     return ("static", "dynamic", "classic") if operator.is_dynamic(soc.family) else ("classic",)
 
 
+def chosen_mode(operator: Operator, soc: Soc, wanted: str | None) -> str:
+    """The mode that was asked for if the kernel has it, and otherwise the one that its op-info selects."""
+    modes = compile_modes(operator, soc)
+    return wanted if wanted is not None and wanted in modes else modes[0]
+
+
 def entry_arguments(call: Call, dynamic: bool = False) -> list[Any]:
     """The entry function's arguments, up to the kernel name."""
     operator = call.operator
@@ -26,15 +32,14 @@ def entry_arguments(call: Call, dynamic: bool = False) -> list[Any]:
             return [described(port, spec) for spec in given]
         return None if given is None else _description(port, given, dynamic)
 
-    outputs = zip(operator.outputs if operator.program else operator.results, call.results, strict=False)
+    outputs = zip(operator.kernel_outputs, call.results, strict=False)
     inputs = [(port, call.inputs[port.name]) for port in operator.inputs]
     return [*(described(port, given) for port, given in (*inputs, *outputs)), *call.attrs.values()]
 
 
 def build_kernel(call: Call, soc: Soc, mode: str | None = None) -> Any:
-    """What the entry function builds in the simulator. An operator with classic mode alone uses that in any case."""
-    modes = compile_modes(call.operator, soc)
-    mode = mode if mode is not None and mode in modes else modes[0]
+    """What the entry function builds in the simulator."""
+    mode = chosen_mode(call.operator, soc, mode)
     arguments = entry_arguments(call, dynamic=mode == "dynamic")
     return session.build(catalog.entry_function(call.operator), arguments, soc=soc, mode=mode)
 

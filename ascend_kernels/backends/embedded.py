@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..impl.common.call import Call, each_tensor
+from ..impl.common.call import Call
 from ..impl.common.declaration import Shape
 from ..sim import native
 from .describe import build_kernel
@@ -19,8 +19,7 @@ Runner = Callable[[tuple[Array, ...]], Sequence[Array]]
 
 def prepare(call: Call, target: Target, arrays: Sequence[Array]) -> Runner:
     """The runner for inputs that are laid out like `arrays`."""
-    operator = call.operator
-    ports = [port for port, _ in each_tensor(operator.inputs, list(call.inputs.values()))]
+    operator, ports, states = call.operator, call.ports, call.states
     graph = build_kernel(call, target.soc, target.mode).graph([array.shape or (1,) for array in arrays])
     # Where an element's position means nothing, transposed arrays are as good as plain ones.
     transposed = (
@@ -29,7 +28,6 @@ def prepare(call: Call, target: Target, arrays: Sequence[Array]) -> Runner:
         and not arrays[0].flags.c_contiguous
     )
     layouts = [native.layout_of(array.T if transposed else array) for array in arrays]
-    states = {port.name: position for position, port in enumerate(ports) if port.in_place}
     sources: list[int | Callable[[], Array]] = [
         states[port.name] if port.name in states else allocator(spec.shape, spec.dtype, "F" if transposed else "C")
         for port, spec in zip(operator.results, call.results, strict=True)
@@ -49,8 +47,7 @@ def prepare(call: Call, target: Target, arrays: Sequence[Array]) -> Runner:
 
 def prepare_empty(call: Call) -> Runner:
     """With no elements there is nothing to launch: states stay as they are, and a sum over nothing is 0."""
-    ports = [port for port, _ in each_tensor(call.operator.inputs, list(call.inputs.values()))]
-    states = {port.name: position for position, port in enumerate(ports) if port.in_place}
+    states = call.states
     results = list(zip(call.operator.results, call.results, strict=True))
     return lambda inputs: [
         inputs[states[port.name]] if port.name in states else np.zeros(*spec) for port, spec in results

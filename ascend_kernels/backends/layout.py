@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from ..impl.common.declaration import Port
 from ..impl.common.tiling import FRACTAL, device_shape
+from .memory import Array
 
 __all__ = ["device_shape", "from_device", "to_device"]
-
-Array = np.ndarray[Any, Any]
 
 
 def to_device(port: Port, array: Array) -> Array:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..impl.common.call import Call, Spec, each_tensor, resolve
+from ..impl.common.call import Call, Spec, resolve
 from ..impl.common.declaration import Port, Shape
+from ..sim.native import is_plain
 from ..sim.tiled.executable import Executable
 from ..sim.tiled.program import TikKernel
 from .describe import build_kernel
@@ -22,22 +23,17 @@ from .target import Target
 PIECE = 1 << 19
 
 
-def input_ports(call: Call) -> list[Port]:
-    return [port for port, _ in each_tensor(call.operator.inputs, list(call.inputs.values()))]
-
-
 def shared_outputs(call: Call) -> dict[int, int]:
     """An output that is named like an input is that input's memory. Both go by their position in the arguments."""
-    names = [port.name for port in input_ports(call)]
+    names = [port.name for port in call.ports]
     outputs = enumerate(call.operator.outputs, len(names))
     return {position: names.index(port.name) for position, port in outputs if port.name in names}
 
 
 def prepare(call: Call, kernel: TikKernel, target: Target) -> Runner:
     """The runner for inputs of any strides and byte order."""
-    ports, results = input_ports(call), call.operator.results
+    ports, states, results = call.ports, call.states, call.operator.results
     execute = Executable(kernel, target.numerics, target.checks, shared_outputs(call)).run
-    states = {port.name: position for position, port in enumerate(ports) if port.in_place}
     sources: list[int | Callable[[], Array]] = [
         states[port.name] if port.name in states else allocator(device_shape(port, spec.shape), spec.dtype)
         for port, spec in zip(results, call.results, strict=True)
@@ -62,9 +58,9 @@ def prepare(call: Call, kernel: TikKernel, target: Target) -> Runner:
         return arrays
 
     def run(inputs: Sequence[Array]) -> list[Array]:
-        if not has_layouts and all(map(_is_plain, inputs)):
+        if not has_layouts and all(map(is_plain, inputs)):
             return run_plain(inputs)
-        if is_flat and all(_is_plain(array.T) for array in inputs):  # the order of the elements does not matter
+        if is_flat and all(is_plain(array.T) for array in inputs):  # the order of the elements does not matter
             arrays = run_plain([array.T for array in inputs])
             return [
                 inputs[source] if isinstance(source, int) else array.reshape(array.shape[::-1]).T
@@ -83,10 +79,6 @@ def prepare(call: Call, kernel: TikKernel, target: Target) -> Runner:
         ]
 
     return run
-
-
-def _is_plain(array: Array) -> bool:
-    return array.flags.c_contiguous and array.dtype.isnative
 
 
 def _update_elements(ports: Sequence[Port], inputs: Sequence[Array], run: Callable[[list[Array]], None]) -> None:
@@ -110,7 +102,7 @@ def _update_rows(ports: Sequence[Port], inputs: Sequence[Array], run: Callable[[
             array[start : start + count] if port.shape in (Shape.INDICES, Shape.ROWS) else array
             for port, array in zip(ports, inputs, strict=True)
         ]
-        if all(_is_plain(inputs[n]) for n in tables):
+        if all(is_plain(inputs[n]) for n in tables):
             run(staged)
             continue
         rows, renumbered = np.unique(staged[at], return_inverse=True)

@@ -18,7 +18,7 @@ _ONE_ELEMENT = {"shape": (1,), "range": ((1, 1),)}
 
 def build(call: Call, descriptions: Sequence[dict[str, Any]], kernel_name: str) -> None:
     """Build the kernel of a checked call; `descriptions` are CANN's dicts of the inputs that are present."""
-    tensors = list(each_tensor(call.operator.inputs, list(call.inputs.values())))
+    tensors = call.tensors
     ranked = [dict(given) if given["shape"] else {**given, **_ONE_ELEMENT} for given in descriptions]
     sized = [(port, given) for (port, _), given in zip(tensors, ranked) if port.shape is not Shape.SCALAR]
     if not is_unified():

@@ -37,6 +37,21 @@ class Call(NamedTuple):
     attrs: dict[str, Any]
 
     @property
+    def tensors(self) -> list[tuple[Port, Spec]]:
+        """The inputs that are present, in the kernel's argument order."""
+        return list(each_tensor(self.operator.inputs, list(self.inputs.values())))
+
+    @property
+    def ports(self) -> list[Port]:
+        """The port of each of `tensors`."""
+        return [port for port, _ in self.tensors]
+
+    @property
+    def states(self) -> dict[str, int]:
+        """The position among `tensors` of each in-place input, by name."""
+        return {port.name: position for position, port in enumerate(self.ports) if port.in_place}
+
+    @property
     def used_attrs(self) -> dict[str, Any]:
         return {attr.name: self.attrs[attr.name] for attr in self.operator.attrs if attr.used}
 

@@ -153,6 +153,11 @@ class Operator:
         named = {port.name for port in self.outputs}
         return self.outputs + tuple(port for port in self.inputs if port.in_place and port.name not in named)
 
+    @property
+    def kernel_outputs(self) -> tuple[Port, ...]:
+        """A DSL kernel writes through its output arguments alone; a TIK kernel may write into an input."""
+        return self.outputs if self.program else self.results
+
     def is_dynamic(self, family: str) -> bool:
         """Whether the kernel takes unknown shapes, and so goes to the unified scheduler with known ones too."""
         return self.compute is not None and not self.reduces and family not in (ASCEND_310, *self.classic_on)

@@ -61,13 +61,8 @@ def bind(operator: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
     bound.apply_defaults()
     *values, kernel_name = bound.arguments.values()
     inputs = len(operator.inputs)
-    ports = inputs + len(_written_ports(operator))
+    ports = inputs + len(operator.kernel_outputs)
     return Arguments(values[:inputs], values[inputs:ports], values[ports:], kernel_name)
-
-
-def _written_ports(operator: Operator) -> tuple[Port, ...]:
-    """A DSL kernel writes through outputs alone; a TIK kernel may write into an input."""
-    return operator.outputs if operator.program else operator.results
 
 
 @functools.lru_cache(maxsize=None)
@@ -76,7 +71,7 @@ def _signature(operator: Operator) -> inspect.Signature:
         return inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=default)
 
     inputs = [port.name for port in operator.inputs]
-    outputs = [port.name + "_out" * (port.name in inputs) for port in _written_ports(operator)]
+    outputs = [port.name + "_out" * (port.name in inputs) for port in operator.kernel_outputs]
     attrs = [parameter(attr.name, attr.default) for attr in operator.attrs]
     return inspect.Signature([*map(parameter, inputs + outputs), *attrs, parameter("kernel_name", operator.entry)])
 
@@ -99,7 +94,7 @@ def checked_call(operator: Operator, arguments: Arguments) -> Call:
     if is_unified() and not operator.is_dynamic(soc_family()):
         raise ValueError(f"on {soc_family()} this kernel builds in classic mode only, not in {compile_mode()} mode")
     call = resolve_inputs(operator, arguments.inputs, arguments.attrs)
-    for port, spec in each_tensor(operator.inputs, list(call.inputs.values())):
+    for port, spec in call.tensors:
         if compile_mode() != "dynamic" and port.shape is not Shape.SCALAR and any(size < 0 for size in spec.shape):
             raise ValueError(f"{port.name} has the unknown shape {spec.shape}, which needs dynamic mode")
     for port, wanted, given in zip(operator.results, call.results, arguments.outputs):

@@ -9,7 +9,7 @@ import mindspore as ms
 from mindspore import ops
 from mindspore.ops import signature
 
-from ...impl.common.call import Call, Spec, each_tensor
+from ...impl.common.call import Call, Spec
 from ._gradients import rule_for
 from ._scratch import wrapper
 from ._signature import DTYPES
@@ -17,7 +17,7 @@ from ._signature import DTYPES
 
 def specs(call: Call) -> list[Spec]:
     """Of the tensors that are present, in order."""
-    return [spec for _, spec in each_tensor(call.operator.inputs, list(call.inputs.values()))]
+    return [spec for _, spec in call.tensors]
 
 
 def by_port(call: Call, tensors: Sequence[Any]) -> list[Any]:

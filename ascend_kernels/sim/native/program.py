@@ -38,10 +38,12 @@ class Strided(NamedTuple):
     swapped: bool
 
 
+def is_plain(array: Array) -> bool:
+    return array.flags.c_contiguous and array.dtype.isnative
+
+
 def layout_of(array: Array) -> Strided | None:
-    if array.flags.c_contiguous and array.dtype.isnative:
-        return None
-    return Strided(array.shape, array.strides, not array.dtype.isnative)
+    return None if is_plain(array) else Strided(array.shape, array.strides, not array.dtype.isnative)
 
 
 def storage(stage: Stage) -> tuple[tuple[int, ...], np.dtype[Any]]:
